@@ -1,0 +1,1 @@
+//! Prompts, report checks, and one adapter per agent CLI.

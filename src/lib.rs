@@ -1,0 +1,10 @@
+//! Turns a spec and its tickets into one reviewed pull request. `docs/architecture.md` is the map.
+
+pub mod agent;
+pub mod config;
+pub mod engine;
+pub mod forge;
+pub mod plan;
+pub mod problem;
+pub mod process;
+pub mod text;

@@ -1,0 +1,1 @@
+//! Ticket files and imports in, a checked graph out.

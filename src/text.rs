@@ -1,0 +1,106 @@
+//! Text that comes from users and agents: reading it, and keeping it harmless.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+
+use crate::problem::{AboutFile, Problem, Result};
+
+pub const MEGABYTE: u64 = 1_000_000;
+
+/// Bytes as text with `\n` line ends. A byte-order mark is honoured.
+pub fn decode(bytes: &[u8]) -> String {
+    let text = encoding_rs::UTF_8.decode(bytes).0;
+    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into_owned() }
+}
+
+/// Reads a regular file of at most `megabytes`.
+pub fn read(path: &Path, megabytes: u64) -> Result<String> {
+    // Opening a named pipe would wait for ever.
+    if !path.metadata().about(path)?.is_file() {
+        return Err(Problem::in_file(path, "not a regular file"));
+    }
+    let limit = megabytes * MEGABYTE;
+    let mut bytes = Vec::new();
+    File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes)).about(path)?;
+    if bytes.len() as u64 > limit {
+        return Err(Problem::in_file(path, format!("larger than the limit of {megabytes} MB")).hint("shorten it"));
+    }
+    Ok(decode(&bytes))
+}
+
+/// Parses the JSON of `file`. An error names the line and the field.
+pub fn parse_json<T: DeserializeOwned>(file: &Path, text: &str) -> Result<T> {
+    let mut reader = serde_json::Deserializer::from_str(text);
+    let describe = |field: String, error: serde_json::Error| {
+        let place = if field.chars().any(char::is_alphanumeric) { format!("{field}: ") } else { String::new() };
+        Problem::at_line(file, error.line(), format!("{place}{error}"))
+    };
+    let value = serde_path_to_error::deserialize(&mut reader)
+        .map_err(|error| describe(error.path().to_string(), error.into_inner()))?;
+    reader.end().map_err(|error| describe(String::new(), error))?;
+    Ok(value)
+}
+
+fn steers_a_terminal(letter: char) -> bool {
+    letter.is_control() || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// The text on one line, with nothing in it that a terminal would obey.
+pub fn one_line(text: &str) -> String {
+    let plain = console::strip_ansi_codes(text);
+    plain.split(steers_a_terminal).map(str::trim).filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")
+}
+
+/// The text with its lines and tabs, and nothing else that a terminal would obey.
+pub fn printable(text: &str) -> String {
+    console::strip_ansi_codes(text).replace(|letter| steers_a_terminal(letter) && !matches!(letter, '\n' | '\t'), "")
+}
+
+/// At most `letters` characters; a cut is marked.
+pub fn shorten(text: &str, letters: usize) -> String {
+    if text.chars().nth(letters).is_none() {
+        return text.to_owned();
+    }
+    text.chars().take(letters.saturating_sub(1)).chain(['…']).collect()
+}
+
+/// `1 ticket`, `2 tickets`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// `a, b, c`.
+pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// One word for a POSIX shell.
+pub fn shell_word(text: &str) -> String {
+    shlex::try_quote(&text.replace('\0', "")).map(String::from).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_line_drops_escapes_and_line_breaks() {
+        assert_eq!(one_line("a\x1b[31m red\r\nRuling: x\u{2028}y\u{9b}\x07"), "a red Ruling: x y");
+    }
+
+    #[test]
+    fn shorten_counts_characters() {
+        assert_eq!(shorten("数据数据", 4), "数据数据");
+        assert_eq!(shorten("数据数据数", 4), "数据数…");
+    }
+
+    #[test]
+    fn a_json_error_names_line_and_field() {
+        let error = parse_json::<std::collections::BTreeMap<String, Vec<u8>>>(Path::new("f"), "{\n\"a\": [true]}");
+        assert!(error.unwrap_err().message.starts_with("f:2: a[0]: invalid type"));
+    }
+}
