@@ -1,0 +1,3 @@
+//! Tests through the real binary, on real git and real CLIs.
+
+mod support;
