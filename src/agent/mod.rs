@@ -1,1 +1,3 @@
 //! Prompts, report checks, and one adapter per agent CLI.
+
+pub mod cli;

@@ -1,0 +1,254 @@
+//! Claude Code: `claude -p --output-format stream-json`.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::argv::Argv;
+use super::stream::{self, Events, Exit, RunningTools, Seen, Tool, action, failure, items, number, text};
+use super::{Adapter, Call, Ending, Entry, Reader, Role, Step, entries};
+use crate::engine::{CliFailure, FailureKind, Tokens, Usage};
+use crate::text::{list, one_line, shorten};
+
+/// The tools that start subagents, under their old and new names.
+const SUBAGENT_TOOLS: &str = "Agent,Task,Workflow";
+
+/// The CLI refuses a cap of zero.
+const SMALLEST_BUDGET: f64 = 0.0001;
+
+pub struct Claude;
+
+impl Adapter for Claude {
+    fn provider(&self) -> &str {
+        "anthropic"
+    }
+
+    fn program(&self) -> &str {
+        "claude"
+    }
+
+    fn efforts(&self) -> Option<&[&str]> {
+        Some(&["low", "medium", "high", "xhigh", "max"])
+    }
+
+    fn reports_cost(&self) -> bool {
+        true
+    }
+
+    fn continues(&self) -> bool {
+        true
+    }
+
+    fn default_entries(&self, role: Role) -> Vec<Entry> {
+        let choices: &[_] = match role {
+            Role::Implementer => &[("sonnet", "high"), ("opus", "high")],
+            Role::PrWriter | Role::Explorer => &[("sonnet", "medium")],
+            Role::TestWriter | Role::Conflict => &[("opus", "medium")],
+            _ => &[("opus", "high")],
+        };
+        entries(self.provider(), choices)
+    }
+
+    fn state_paths(&self, home: &Path) -> Vec<PathBuf> {
+        vec![home.join(".claude"), home.join(".claude.json")]
+    }
+
+    fn key_variables(&self) -> &[&str] {
+        &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"]
+    }
+
+    fn argv(&self, call: &Call) -> Vec<OsString> {
+        Argv::new(self.program())
+            .words(["-p", "--output-format", "stream-json", "--verbose", "--disallowedTools", SUBAGENT_TOOLS])
+            .each("--allowedTools", call.allowed_tools)
+            .each("--add-dir", call.folders())
+            .words(["--permission-mode", call.permission_mode])
+            .each("--model", call.entry.named_model())
+            .each("--effort", &call.entry.effort)
+            .each("--max-budget-usd", call.budget.map(|dollars| format!("{:.4}", dollars.max(SMALLEST_BUDGET))))
+            .each("--resume", call.resume)
+            .words(call.extra_args)
+            .done()
+    }
+
+    fn reader(&self) -> Box<dyn Reader> {
+        Stream::reader()
+    }
+}
+
+#[derive(Default)]
+struct Stream {
+    session: String,
+    directory: String,
+    permission_mode: String,
+    tools: RunningTools,
+    denied: BTreeSet<String>,
+    /// A reply comes as one event per block, and each repeats the reply's usage.
+    reply_id: String,
+    reply_tokens: Tokens,
+    earlier_tokens: Tokens,
+    /// The API error since the last good reply.
+    trouble: Option<CliFailure>,
+    resets_at: Option<Timestamp>,
+    result: Option<(Usage, Option<CliFailure>)>,
+}
+
+impl Events for Stream {
+    fn event(&mut self, event: &Value, seen: Seen) {
+        match (text(&event["type"]), text(&event["subtype"])) {
+            ("system", "init") => {
+                self.session = text(&event["session_id"]).to_owned();
+                self.directory = text(&event["cwd"]).to_owned();
+                self.permission_mode = one_line(text(&event["permissionMode"]));
+            }
+            ("system", "api_retry") => {
+                let status =
+                    event["error_status"].as_u64().map_or("no answer".to_owned(), |code| format!("HTTP {code}"));
+                let message = format!("{status} from the API, attempt {}", number(&event["attempt"]));
+                let kind = api_error(event).or(stream::kind_of_status(number(&event["error_status"])));
+                self.trouble = Some(failure(kind.unwrap_or(FailureKind::Outage), &message));
+                seen(Step::Retrying(message));
+            }
+            ("system", "permission_denied") => self.deny(event),
+            ("rate_limit_event", _) => {
+                let limit = &event["rate_limit_info"];
+                let reset = limit["resetsAt"].as_i64().filter(|_| limit["status"] == "rejected");
+                self.resets_at = reset.and_then(|second| Timestamp::from_second(second).ok());
+            }
+            // The CLI words an API error as if the model had said it.
+            ("assistant", _) if event["error"].is_string() => {
+                let words = text(&event["message"]["content"][0]["text"]);
+                self.trouble = api_error(event).map(|kind| failure(kind, words));
+            }
+            ("assistant", _) => self.reply(&event["message"], seen),
+            ("user", _) => self.tool_results(event, seen),
+            ("result", _) => {
+                items(&event["permission_denials"]).iter().for_each(|denial| self.deny(denial));
+                self.result = Some((totals(event), self.failure(event)));
+                self.tools.end_all(seen);
+                seen(Step::Finished);
+            }
+            _ => {}
+        }
+    }
+
+    fn ending(self, exit: &Exit) -> Ending {
+        let (usage, mut failure) = self.result.unwrap_or_else(|| {
+            let estimate = Usage { cost: None, tokens: self.earlier_tokens + self.reply_tokens };
+            (estimate, self.trouble.or_else(|| Some(exit.unexplained())))
+        });
+        if let Some(CliFailure { kind: FailureKind::Limit { resets_at }, .. }) = &mut failure {
+            *resets_at = self.resets_at;
+        }
+        // The mode in force is named because `auto` silently becomes `default` with some models.
+        let denied = (!self.denied.is_empty())
+            .then(|| format!("{} (in permission mode {})", list(&self.denied), self.permission_mode));
+        Ending { failure, session: stream::session(self.session, usage), usage, denied }
+    }
+}
+
+impl Stream {
+    fn reply(&mut self, message: &Value, seen: Seen) {
+        self.trouble = None;
+        if text(&message["id"]) != self.reply_id {
+            self.reply_id = text(&message["id"]).to_owned();
+            self.earlier_tokens = self.earlier_tokens + self.reply_tokens;
+            self.tools.end_all(seen);
+        }
+        let fields = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens"];
+        self.reply_tokens = tokens(&message["usage"], fields);
+        for block in items(&message["content"]) {
+            match text(&block["type"]) {
+                "text" => stream::say(text(&block["text"]), seen),
+                "tool_use" => {
+                    let (tool, action) = self.describe(text(&block["name"]), &block["input"]);
+                    self.tools.start(text(&block["id"]), tool, action, seen);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn describe(&self, name: &str, input: &Value) -> (Tool, Step) {
+        let file = stream::short_path(text(&input["file_path"]), &self.directory);
+        match name {
+            "Bash" => (Tool::Shell, action("running", text(&input["command"]))),
+            "BashOutput" | "TaskOutput" => (Tool::Shell, action("waiting for", "a command")),
+            "Edit" | "MultiEdit" | "Write" => (Tool::Other, action("editing", file)),
+            "Read" => (Tool::Other, action("reading", file)),
+            "Glob" | "Grep" => (Tool::Other, action("searching for", text(&input["pattern"]))),
+            _ => (Tool::Other, action("using", name)),
+        }
+    }
+
+    fn tool_results(&mut self, event: &Value, seen: Seen) {
+        for block in items(&event["message"]["content"]).iter().filter(|block| block["type"] == "tool_result") {
+            let id = &block["tool_use_id"];
+            // A refusal may quote the command, which is the agent's own words.
+            let refused = |note: &Value| note["id"] == *id && note["non_execution_kind"].is_string();
+            let ran = !items(&event["tool_result_meta"]).iter().any(refused);
+            let output = if ran { printed(&event["tool_use_result"], &block["content"]) } else { String::new() };
+            self.tools.end(text(id), &output, seen);
+        }
+    }
+
+    fn deny(&mut self, denial: &Value) {
+        if self.denied.len() < stream::REMEMBERED {
+            self.denied.insert(shorten(&one_line(text(&denial["tool_name"])), 80));
+        }
+    }
+
+    /// `subtype` says "success" even after an API error, so it is not asked.
+    fn failure(&self, result: &Value) -> Option<CliFailure> {
+        if result["is_error"] != true {
+            return None;
+        }
+        let kind = match text(&result["terminal_reason"]) {
+            "prompt_too_long" | "blocking_limit" => Some(FailureKind::Context),
+            "budget_exhausted" => Some(FailureKind::Budget),
+            "completed" if !self.denied.is_empty() => Some(FailureKind::Denied),
+            _ => self.trouble.as_ref().map(|trouble| trouble.kind),
+        };
+        let kind = kind.or(stream::kind_of_status(number(&result["api_error_status"])));
+        let errors = list(items(&result["errors"]).iter().map(text));
+        let words = [&errors, text(&result["result"]), text(&result["subtype"])];
+        let message = words.into_iter().find(|words| !words.is_empty()).unwrap_or("failed");
+        Some(failure(kind.unwrap_or(FailureKind::Other), message))
+    }
+}
+
+/// The model is shown only a preview of long output; `details` has more of it.
+fn printed(details: &Value, shown: &Value) -> String {
+    let parts: Vec<&str> = match shown {
+        _ if details["stdout"].is_string() => vec![text(&details["stdout"]), text(&details["stderr"])],
+        Value::Array(blocks) => blocks.iter().map(|block| text(&block["text"])).collect(),
+        _ => vec![text(shown)],
+    };
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+fn api_error(event: &Value) -> Option<FailureKind> {
+    match text(&event["error"]) {
+        "authentication_failed" | "billing_error" => Some(FailureKind::SignIn),
+        "model_not_found" => Some(FailureKind::UnknownModel),
+        "rate_limit" => Some(FailureKind::Limit { resets_at: None }),
+        "server_error" | "overloaded" => Some(FailureKind::Outage),
+        _ => None,
+    }
+}
+
+/// `modelUsage`, like the cost and unlike `usage`, covers the whole session.
+fn totals(result: &Value) -> Usage {
+    let fields = ["inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens", "outputTokens"];
+    let models = result["modelUsage"].as_object().into_iter().flat_map(|models| models.values());
+    let tokens = models.fold(Tokens::default(), |sum, model| sum + tokens(model, fields));
+    Usage { cost: result["total_cost_usd"].as_f64(), tokens }
+}
+
+fn tokens(usage: &Value, fields: [&str; 4]) -> Tokens {
+    let [input, cache_writes, cached, output] = fields.map(|field| number(&usage[field]));
+    Tokens { input: input.saturating_add(cache_writes), cached, output }
+}

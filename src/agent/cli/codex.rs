@@ -1,0 +1,211 @@
+//! Codex: `codex exec --json`, inside its own sandbox.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use jiff::civil::{DateTime, Time};
+use jiff::{SignedDuration, Timestamp, ZonedDateTime};
+use regex::Regex;
+use serde_json::Value;
+
+use super::argv::Argv;
+use super::stream::{self, Events, Exit, RunningTools, Seen, Tool, action, items, number, text};
+use super::{Adapter, Call, Ending, Entry, Reader, Role, Step, entries};
+use crate::engine::{CliFailure, FailureKind, Tokens, Usage};
+use crate::text::{list, one_line};
+
+const SETTINGS: [&str; 3] = [
+    "approval_policy=\"never\"",
+    // Otherwise a refused connection is retried for ever, and the driver never hears of it.
+    "features.unbounded_connection_retries=false",
+    "features.multi_agent=false",
+];
+
+pub struct Codex;
+
+impl Adapter for Codex {
+    fn provider(&self) -> &str {
+        "openai"
+    }
+
+    fn program(&self) -> &str {
+        "codex"
+    }
+
+    fn efforts(&self) -> Option<&[&str]> {
+        Some(&["minimal", "low", "medium", "high", "xhigh"])
+    }
+
+    /// A writable git directory would also open the hooks, the config and every ref.
+    fn commits(&self) -> bool {
+        false
+    }
+
+    fn continues(&self) -> bool {
+        true
+    }
+
+    fn default_entries(&self, role: Role) -> Vec<Entry> {
+        let choices: &[_] = match role {
+            Role::Implementer => &[("default", "medium"), ("default", "high")],
+            Role::TestWriter | Role::Conflict | Role::PrWriter | Role::Explorer => &[("default", "medium")],
+            _ => &[("default", "high")],
+        };
+        entries(self.provider(), choices)
+    }
+
+    fn state_paths(&self, home: &Path) -> Vec<PathBuf> {
+        vec![home.join(".codex")]
+    }
+
+    fn key_variables(&self) -> &[&str] {
+        &["CODEX_API_KEY", "OPENAI_API_KEY"]
+    }
+
+    fn argv(&self, call: &Call) -> Vec<OsString> {
+        // Blanked, not excluded: `exclude` would replace the user's own list of hidden variables.
+        let hidden_keys = self.key_variables().iter().map(|key| format!("shell_environment_policy.set.{key}=\"\""));
+        let effort =
+            call.entry.effort.as_deref().map(|effort| format!("model_reasoning_effort={}", Value::from(effort)));
+        // The sandbox reads everywhere, so `readable` needs no flag. A resume forgets whatever is not repeated.
+        Argv::new(self.program())
+            .words(["exec", "--json", "--sandbox", "workspace-write"])
+            .each("--cd", [call.slot])
+            .each("--add-dir", [call.report_folder()])
+            .each("--model", call.entry.named_model())
+            .each("-c", SETTINGS)
+            .each("-c", hidden_keys.chain(effort))
+            .words(call.extra_args)
+            .each("resume", call.resume)
+            .words(["-"])
+            .done()
+    }
+
+    fn reader(&self) -> Box<dyn Reader> {
+        Stream::reader()
+    }
+}
+
+#[derive(Default)]
+struct Stream {
+    thread: String,
+    tools: RunningTools,
+    tokens: Tokens,
+    /// The last error, unless work went on after it.
+    error: Option<String>,
+    completed: bool,
+}
+
+impl Events for Stream {
+    fn event(&mut self, event: &Value, seen: Seen) {
+        match text(&event["type"]) {
+            "thread.started" => self.thread = text(&event["thread_id"]).to_owned(),
+            "item.started" => self.item(&event["item"], false, seen),
+            "item.completed" => self.item(&event["item"], true, seen),
+            "error" => {
+                let message = text(&event["message"]);
+                if message.starts_with("Reconnecting") {
+                    seen(Step::Retrying(one_line(message)));
+                }
+                self.error = Some(message.to_owned());
+            }
+            "turn.completed" => {
+                let [input, cached, output] = ["input_tokens", "cached_input_tokens", "output_tokens"]
+                    .map(|field| number(&event["usage"][field]));
+                self.tokens = Tokens { input: input.saturating_sub(cached), cached, output };
+                self.end_turn(None, seen);
+            }
+            "turn.failed" => self.end_turn(Some(text(&event["error"]["message"])), seen),
+            _ => {}
+        }
+    }
+
+    fn ending(self, exit: &Exit) -> Ending {
+        let failure = (!self.completed)
+            .then(|| self.error.map_or_else(|| exit.unexplained(), |message| classify(&message, exit.now)));
+        let usage = Usage { cost: None, tokens: self.tokens };
+        Ending { failure, session: stream::session(self.thread, usage), usage, denied: None }
+    }
+}
+
+impl Stream {
+    fn item(&mut self, item: &Value, completed: bool, seen: Seen) {
+        let (tool, action) = match text(&item["type"]) {
+            "command_execution" => (Tool::Shell, action("running", &without_shell(text(&item["command"])))),
+            "file_change" => {
+                let files = items(&item["changes"]).iter().map(|change| stream::short_path(text(&change["path"]), ""));
+                (Tool::Other, action("editing", &list(files)))
+            }
+            "mcp_tool_call" => (Tool::Other, action("using", text(&item["tool"]))),
+            "web_search" => (Tool::Other, action("searching the web for", text(&item["query"]))),
+            "agent_message" | "reasoning" if completed => {
+                self.error = None;
+                return stream::say(text(&item["text"]), seen);
+            }
+            _ => return,
+        };
+        self.error = None;
+        self.tools.start(text(&item["id"]), tool, action, seen);
+        if completed {
+            self.tools.end(text(&item["id"]), text(&item["aggregated_output"]), seen);
+        }
+    }
+
+    fn end_turn(&mut self, error: Option<&str>, seen: Seen) {
+        self.completed = error.is_none();
+        self.error = error.map(str::to_owned);
+        self.tools.end_all(seen);
+        seen(Step::Finished);
+    }
+}
+
+/// `/bin/bash -lc 'cargo test'` is `cargo test`.
+fn without_shell(command: &str) -> String {
+    match shlex::split(command).as_deref() {
+        Some([_, flag, script]) if flag == "-lc" || flag == "-c" => script.clone(),
+        _ => command.to_owned(),
+    }
+}
+
+/// Codex's error events have no code, only its own wording.
+const WORDING: [(FailureKind, &[&str]); 5] = [
+    (FailureKind::Context, &["context window", "context_length_exceeded"]),
+    (FailureKind::Limit { resets_at: None }, &["usage limit", "rate limit"]),
+    (FailureKind::SignIn, &["quota exceeded", "missing environment variable", "sign in again", "out of credits"]),
+    (FailureKind::UnknownModel, &["does not exist", "model_not_found", "model is not supported"]),
+    (FailureKind::Outage, &["high demand", "at capacity", "stream disconnected", "connection failed", "timed out"]),
+];
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("a fixed pattern is valid")
+}
+
+fn classify(message: &str, now: &ZonedDateTime) -> CliFailure {
+    static STATUS: LazyLock<Regex> = LazyLock::new(|| pattern("(?:unexpected status|last status:) ([0-9]{3})"));
+    let status = STATUS.captures(message).and_then(|found| stream::kind_of_status(found[1].parse().ok()?));
+    let kind = match status.or_else(|| stream::kind_of_words(message, &WORDING)) {
+        Some(FailureKind::Limit { .. }) => FailureKind::Limit { resets_at: reset_time(message, now) },
+        kind => kind.unwrap_or(FailureKind::Other),
+    };
+    stream::failure(kind, message)
+}
+
+/// Reads "try again at 9:47 AM", which is today, "… at Jan 5th, 2027 9:03 AM", both in local time, and "… in 2.5s".
+fn reset_time(message: &str, now: &ZonedDateTime) -> Option<Timestamp> {
+    static AT: LazyLock<Regex> =
+        LazyLock::new(|| pattern("ry again at (?:([A-Za-z]{3} [0-9]+)[a-z]{2}, ([0-9]{4}) )?([0-9]+:[0-9]{2} [AP]M)"));
+    static IN: LazyLock<Regex> = LazyLock::new(|| pattern(r"ry again in ((?:[0-9]+(?:\.[0-9]+)?(?:ms|s|m|h))+)"));
+    if let Some(found) = IN.captures(message) {
+        return now.timestamp().checked_add(found[1].parse::<SignedDuration>().ok()?).ok();
+    }
+    let found = AT.captures(message)?;
+    let local = match found.get(1) {
+        Some(_) => {
+            DateTime::strptime("%b %d %Y %I:%M %p", format!("{} {} {}", &found[1], &found[2], &found[3])).ok()?
+        }
+        None => DateTime::from_parts(now.date(), Time::strptime("%I:%M %p", &found[3]).ok()?),
+    };
+    // The seconds are cut off, so only the end of that minute is surely past the reset.
+    now.time_zone().to_timestamp(local).ok()?.checked_add(SignedDuration::from_mins(1)).ok()
+}

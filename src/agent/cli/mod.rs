@@ -1,0 +1,154 @@
+//! One adapter per agent CLI. An adapter builds a command line and reads its output; it starts nothing.
+
+mod argv;
+mod claude;
+mod codex;
+mod runner;
+mod stream;
+mod template;
+#[cfg(test)]
+mod tests;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use jiff::ZonedDateTime;
+
+use crate::config::{Entry, Role};
+use crate::engine::{CliFailure, Session, Usage};
+
+pub use runner::runner;
+pub use template::template;
+
+/// In order of preference.
+pub fn built_in() -> Vec<Box<dyn Adapter>> {
+    vec![Box::new(claude::Claude), Box::new(codex::Codex)]
+}
+
+/// One run of an agent.
+#[derive(Debug, Clone, Copy)]
+pub struct Call<'a> {
+    pub entry: &'a Entry,
+    pub role: Role,
+    pub slot: &'a Path,
+    /// The driver also gives its text on stdin.
+    pub prompt: &'a Path,
+    pub report: &'a Path,
+    /// Folders outside the slot that the prompt points at.
+    pub readable: &'a [PathBuf],
+    /// The id of a session to continue.
+    pub resume: Option<&'a str>,
+    /// US dollars left.
+    pub budget: Option<f64>,
+    /// For claude.
+    pub permission_mode: &'a str,
+    /// For claude.
+    pub allowed_tools: &'a [String],
+    /// The user's own arguments for this provider.
+    pub extra_args: &'a [String],
+}
+
+impl Call<'_> {
+    fn report_folder(&self) -> PathBuf {
+        self.slot.join(self.report.parent().unwrap_or(self.slot))
+    }
+
+    /// Every folder outside the slot that the agent needs.
+    fn folders(&self) -> impl Iterator<Item = PathBuf> {
+        [self.report_folder()].into_iter().chain(self.readable.iter().cloned())
+    }
+}
+
+pub trait Adapter {
+    /// The first part of a model entry.
+    fn provider(&self) -> &str;
+
+    fn program(&self) -> &str;
+
+    /// The efforts that an entry may name. `None` allows any.
+    fn efforts(&self) -> Option<&[&str]> {
+        None
+    }
+
+    /// Whether the agent can commit. If not, the driver commits for it.
+    fn commits(&self) -> bool {
+        true
+    }
+
+    fn reports_cost(&self) -> bool {
+        false
+    }
+
+    /// Whether a session can be resumed from any directory.
+    fn continues(&self) -> bool {
+        false
+    }
+
+    /// Whether the output is a stream of events. If not, silence means nothing and all output is tool output.
+    fn structured(&self) -> bool {
+        true
+    }
+
+    /// The role's model list when the user gives none. It names no model that could go stale.
+    fn default_entries(&self, _role: Role) -> Vec<Entry> {
+        vec![Entry { provider: self.provider().to_owned(), model: "default".to_owned(), effort: None }]
+    }
+
+    /// What the CLI itself must be able to write.
+    fn state_paths(&self, _home: &Path) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    /// The variables that hold the CLI's own API key.
+    fn key_variables(&self) -> &[&str] {
+        &[]
+    }
+
+    /// The command line, program first, to run in the slot.
+    fn argv(&self, call: &Call) -> Vec<OsString>;
+
+    fn reader(&self) -> Box<dyn Reader>;
+}
+
+/// Reads one call's output, live or from its log.
+pub trait Reader {
+    /// Takes a line, or the next piece of a huge one. What is not an event of the CLI is ignored.
+    fn line(&mut self, line: &[u8], seen: &mut dyn FnMut(Step));
+
+    /// `exit_code` is `None` after a signal. `now` is in the time zone that the CLI ran in.
+    fn finish(self: Box<Self>, exit_code: Option<i32>, stderr_tail: &str, now: &ZonedDateTime) -> Ending;
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Step {
+    Said(String),
+    /// One short line, such as "editing src/export.rs". Tools may overlap; each has its own `ToolEnded`.
+    ToolStarted(String),
+    /// What a command printed. Never the agent's words, nor the result of a tool that reads or edits files.
+    ToolOutput(String),
+    ToolEnded,
+    /// The CLI's own retry, which is not progress.
+    Retrying(String),
+    /// The final result has come.
+    Finished,
+}
+
+#[derive(Debug, Default, Clone, PartialEq)]
+pub struct Ending {
+    pub failure: Option<CliFailure>,
+    /// Its `totals` are what the `usage` of a resumed call will include again: zero if the CLI counts each call anew.
+    pub session: Option<Session>,
+    /// As the CLI reports it, so it may be cumulative on a resume. With no final event, an estimate for this call.
+    pub usage: Usage,
+    /// The tools that were denied, even if the call succeeded.
+    pub denied: Option<String>,
+}
+
+fn entries(provider: &str, choices: &[(&str, &str)]) -> Vec<Entry> {
+    let entry = |&(model, effort): &(&str, &str)| Entry {
+        provider: provider.to_owned(),
+        model: model.to_owned(),
+        effort: Some(effort.to_owned()),
+    };
+    choices.iter().map(entry).collect()
+}
