@@ -1,1 +1,3 @@
-fn main() {}
+fn main() {
+    implement_spec::process::run_shim_if_asked();
+}

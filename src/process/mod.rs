@@ -1,1 +1,32 @@
 //! A supervised child. The only place that spawns.
+
+mod command;
+mod lines;
+mod log;
+mod mask;
+mod pipes;
+mod presence;
+mod protocol;
+mod quick;
+mod shim;
+mod signals;
+mod strays;
+mod supervisor;
+mod table;
+
+use std::time::Duration;
+
+pub use command::{Command, Exit, Input, Output, Pipe};
+pub use lines::Lines;
+pub use log::Log;
+pub use mask::Masker;
+pub use presence::wait_for_absence;
+pub use shim::run_shim_if_asked;
+pub use signals::is_ignored;
+pub use strays::end_processes_in;
+pub use supervisor::{Services, Supervisor};
+
+/// The time between TERM and KILL.
+const GRACE: Duration = Duration::from_secs(3);
+/// How often to look at what gives no event: a lock, or a process that is not our child.
+const POLL: Duration = Duration::from_millis(25);
