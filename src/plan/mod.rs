@@ -1,1 +1,29 @@
 //! Ticket files and imports in, a checked graph out.
+
+mod blockers;
+mod draft;
+mod fields;
+mod folder;
+mod graph;
+mod markdown;
+mod parse;
+mod place;
+mod ticket;
+
+pub use draft::{Draft, render, slug};
+pub use folder::{Source, read_folder};
+pub use graph::Graph;
+pub use markdown::spec_title;
+pub use parse::parse;
+pub use place::Place;
+pub use ticket::{Ticket, TicketId};
+
+/// A regular expression that is compiled once.
+macro_rules! pattern {
+    ($text:expr) => {{
+        static PATTERN: std::sync::LazyLock<regex::Regex> =
+            std::sync::LazyLock::new(|| regex::Regex::new($text).expect("a valid pattern"));
+        &*PATTERN
+    }};
+}
+use pattern;

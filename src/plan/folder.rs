@@ -1,0 +1,83 @@
+//! Reading the ticket folder.
+
+use std::io::ErrorKind;
+use std::path::Path;
+
+use crate::problem::{AboutFile, Problem, Problems};
+use crate::text;
+
+const MAX_TICKETS: usize = 5000;
+const MAX_MEGABYTES: u64 = 1;
+
+/// A ticket file's name and text.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Source {
+    pub file: String,
+    pub text: String,
+}
+
+/// The `<digits>-<name>.md` files, by name. A missing folder has none.
+pub fn read_folder(folder: &Path) -> Result<Vec<Source>, Problems> {
+    let entries = match folder.read_dir() {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries.about(folder)?,
+    };
+    let mut files = Vec::new();
+    for entry in entries {
+        let file = entry.about(folder)?.file_name().to_string_lossy().into_owned();
+        if split_name(&file).is_some() {
+            files.push(file);
+            check_count(folder, files.len())?;
+        }
+    }
+    files.sort_unstable();
+    let mut problems = Problems::default();
+    let read =
+        |file: String| Some(Source { text: problems.keep(text::read(&folder.join(&file), MAX_MEGABYTES))?, file });
+    let sources = files.into_iter().filter_map(read).collect();
+    problems.or(sources)
+}
+
+/// The digits and the name of a ticket file.
+pub(super) fn split_name(file: &str) -> Option<(&str, &str)> {
+    let (stem, extension) = file.rsplit_once('.')?;
+    let (digits, name) = stem.split_once('-')?;
+    let numbered = !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit());
+    (numbered && extension.eq_ignore_ascii_case("md")).then_some((digits, name))
+}
+
+pub(super) fn check_count(folder: &Path, count: usize) -> Result<(), Problem> {
+    if count <= MAX_TICKETS {
+        return Ok(());
+    }
+    Err(Problem::in_file(folder, "more than the limit of 5,000 tickets").hint("split the work into several runs"))
+}
+
+pub(super) fn check_size(file: &Path, text: &str) -> Result<(), Problem> {
+    if text.len() as u64 <= MAX_MEGABYTES * text::MEGABYTE {
+        return Ok(());
+    }
+    Err(Problem::in_file(file, format!("larger than the limit of {MAX_MEGABYTES} MB")).hint("shorten it"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn only_ticket_files_are_read_and_a_large_one_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        assert_eq!(read_folder(&folder.path().join("missing")), Ok(Vec::new()));
+        for file in ["2-b.MD", "01-a.md", "README.md", "01-a.md~", "._01-a.md", "03.md"] {
+            fs::write(folder.path().join(file), "\u{feff}a\r\n").unwrap();
+        }
+        let source = |file: &str| Source { file: file.to_owned(), text: "a\n".to_owned() };
+        assert_eq!(read_folder(folder.path()), Ok(vec![source("01-a.md"), source("2-b.MD")]));
+
+        fs::write(folder.path().join("04-big.md"), vec![b'a'; 1_000_001]).unwrap();
+        let refusal = read_folder(folder.path()).unwrap_err().to_string();
+        assert!(refusal.contains("04-big.md: larger than the limit of 1 MB"), "{refusal}");
+    }
+}

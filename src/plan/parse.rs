@@ -1,0 +1,115 @@
+//! Ticket files to a checked graph.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use super::blockers::Names;
+use super::fields::{Field, Name, Sheet, starts_with_none};
+use super::folder::{check_count, split_name};
+use super::{Graph, Place, Source, Ticket, TicketId, pattern};
+use crate::problem::{Problem, Problems};
+use crate::text::one_line;
+
+/// Reports every problem of every file. `folder` is only named in messages.
+pub fn parse(folder: &Path, sources: Vec<Source>) -> Result<Graph, Problems> {
+    check_count(folder, sources.len())?;
+    let mut problems = Problems::default();
+    let mut read: Vec<_> =
+        sources.into_iter().filter_map(|source| read_ticket(folder, source, &mut problems)).collect();
+    let mut names = Names::default();
+    read.iter().for_each(|(ticket, _)| names.add(ticket.id, &ticket.title));
+    let mut lines = HashMap::new();
+    for (ticket, sheet) in &mut read {
+        let file = folder.join(&ticket.file);
+        let Some(field) = sheet.named(Name::BlockedBy).chain(sheet.named(Name::DependsOn)).next() else {
+            problems.push(Problem::at_line(&file, 1, "no Blocked by line").hint("add `**Blocked by:** None`"));
+            continue;
+        };
+        lines.insert(ticket.file.clone(), field.line);
+        let blockers = names.read(field).map_err(|message| Problem::at_line(&file, field.line, message));
+        ticket.blocked_by = problems.keep(blockers).unwrap_or_default();
+    }
+    let tickets = read.into_iter().map(|(ticket, _)| ticket).collect();
+    let graph = problems.keep(Graph::checked(tickets, |ticket, message| {
+        Problem::at_line(&folder.join(&ticket.file), lines.get(&ticket.file).copied().unwrap_or(1), message)
+    }));
+    problems.or(graph.unwrap_or_default())
+}
+
+/// All of a ticket but its blockers, which can be read only once every title is known.
+pub(super) fn read_ticket(folder: &Path, source: Source, problems: &mut Problems) -> Option<(Ticket, Sheet)> {
+    let file = folder.join(&source.file);
+    let label = split_name(&source.file).map_or("", |(digits, _)| digits).to_owned();
+    let unnumbered = |cause| Problem::in_file(&file, cause).hint("name the file like 01-parse-the-config.md");
+    let id = problems.keep(label.parse().map_err(unnumbered))?;
+    let mut sheet = Sheet::of(&source.text);
+
+    let title = one_line(without_number(sheet.title.as_deref().unwrap_or_default(), id));
+    if title.is_empty() {
+        problems.push(Problem::at_line(&file, 1, "no title").hint(format!("start with `# {label}: What it does`")));
+    }
+    let joined = |name| {
+        let texts: Vec<_> = sheet.named(name).map(Field::text).filter(|text| !text.is_empty()).collect();
+        (!texts.is_empty()).then(|| texts.join("\n"))
+    };
+    let (seam, touches) = (joined(Name::Seam), joined(Name::Touches));
+    let [risk, suspicions] = [Name::Risk, Name::Suspicions].map(|name| joined(name).filter(|text| !says_none(text)));
+    let needs_tests = !seam.as_deref().is_some_and(starts_with_none);
+    let done = problems.keep(is_done(&file, &sheet)).unwrap_or(false);
+    if needs_tests && !done && sheet.criteria.is_empty() {
+        let line = sheet.named(Name::Seam).next().map_or(1, |seam| seam.line);
+        let hint = "add a line `- [ ] …` that a test can check, or write `**Seam:** none` if it needs no test";
+        problems.push(Problem::at_line(&file, line, "no acceptance criterion").hint(hint));
+    }
+    let ticket = Ticket {
+        id,
+        label,
+        file: source.file,
+        title,
+        text: source.text,
+        blocked_by: Vec::new(),
+        seam,
+        needs_tests,
+        touches: touches.and_then(|touches| Place::read_field(touches.lines())),
+        risk,
+        suspicions,
+        criteria: std::mem::take(&mut sheet.criteria),
+        done,
+    };
+    Some((ticket, sheet))
+}
+
+/// `None of the rows may be lost` is a risk; `None — a pure rename` is not.
+pub(super) fn says_none(text: &str) -> bool {
+    starts_with_none(text) && !pattern!(r"^(?i-u:none (of|but|except))").is_match(text)
+}
+
+/// `02: Filter` and `Ticket 2 — Filter` are `Filter`; `2 factor login` and `404: Not found` stay.
+fn without_number(title: &str, id: TicketId) -> &str {
+    let numbered =
+        pattern!(r"^(?i-u:(ticket|issue|task|t)[ -]*)?([#\[(]*)([0-9]+)( *[:：.)\]·|-]+(?: +|$)| *[:：—–] *| +)");
+    let Some(found) = numbered.captures(title) else { return title };
+    let (digits, rest) = (&found[3], &title[found[0].len()..]);
+    let is_set_off = found.get(1).is_some() || !found[2].is_empty() || found[4].trim() != "";
+    let is_own = digits.parse() == Ok(id) && (is_set_off || rest.starts_with(char::is_uppercase));
+    if is_own || digits.starts_with('0') { rest } else { title }
+}
+
+fn is_done(file: &Path, sheet: &Sheet) -> Result<bool, Problem> {
+    let says_done = |field: &Field| {
+        pattern!(r"^[^A-Za-z]*(?:x\] *)?(?i-u:done|resolved)(?: *$| *[.,;:!(`—–\n✅✔✓]| +[-0-9]| (?:in|on|by|as) )")
+            .is_match(&field.text())
+    };
+    let blockers = sheet.named(Name::BlockedBy).next().map(|field| field.section);
+    let is_field = |field: &&Field| field.marked || field.section <= 1 || Some(field.section) == blockers;
+    let Some(done) = sheet.named(Name::Status).find(|field| says_done(field)) else { return Ok(false) };
+    if let Some(open) = sheet.named(Name::Status).filter(is_field).find(|field| !says_done(field)) {
+        let message = format!("Status says that the ticket is done, but line {} says otherwise", open.line);
+        return Err(Problem::at_line(file, done.line, message).hint("keep one Status, and put examples in backticks"));
+    }
+    if !sheet.named(Name::Status).any(|field| is_field(&field)) {
+        let hint = "write `**Status:** done` under the title if it is, or else put this line in backticks";
+        return Err(Problem::at_line(file, done.line, "unclear whether this says that the ticket is done").hint(hint));
+    }
+    Ok(true)
+}
