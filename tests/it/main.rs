@@ -1,4 +1,5 @@
 //! Tests through the real binary, on real git and real CLIs.
 
+mod forge;
 mod process;
 mod support;

@@ -1,5 +1,6 @@
 //! What the tests share.
 
+pub mod forge_api;
 #[allow(dead_code)]
 mod programs;
 
