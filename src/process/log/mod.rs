@@ -63,7 +63,7 @@ impl Log {
             if self.held[pipe as usize].last().is_some_and(|last| *last != b'\n') {
                 self.held[pipe as usize].push(b'\n');
             }
-            self.write_lines(pipe);
+            self.write_held(pipe, self.held[pipe as usize].len());
         }
         self.break_open_line();
         self.file.finish()
@@ -84,11 +84,15 @@ impl Log {
     }
 
     fn write_lines(&mut self, pipe: Pipe) {
-        if let Some(last) = memchr::memrchr(b'\n', &self.held[pipe as usize]) {
+        self.write_held(pipe, Masker::settled_lines(&self.held[pipe as usize]));
+    }
+
+    fn write_held(&mut self, pipe: Pipe, length: usize) {
+        if length > 0 {
             self.make_way_for(pipe);
             let held = &mut self.held[pipe as usize];
-            self.file.append(&self.masker.mask_bytes(&held[..=last]));
-            held.drain(..=last);
+            self.file.append(&self.masker.mask_bytes(&held[..length]));
+            held.drain(..length);
             self.open_line = None;
         }
     }

@@ -99,3 +99,16 @@ fn the_tail_is_whole_lines() {
         ["", "ee\n", "three\n", "two\nthree\n", "two\nthree\n", "one\ntwo\nthree\n", "one\ntwo\nthree\n"]
     );
 }
+
+#[test]
+fn a_private_key_is_masked_however_it_arrives() {
+    let [first, last] = ["BEGIN", "END"].map(|word| format!("-----{word} MADE UP PRIVATE KEY-----"));
+    let key = format!("{first}\n{}{last}\n", format!("{}\n", "aB3+".repeat(16)).repeat(3));
+    let text = format!("{first}\nis only a label.\n{}\n{key}", serde_json::json!(key));
+    let expected = format!("{first}\nis only a label.\n\"{first}[masked]{last}\\n\"\n{first}[masked]{last}\n");
+    for read in [1, 70, text.len()] {
+        let (_folder, path, mut log) = log();
+        text.as_bytes().chunks(read).for_each(|chunk| log.write(Pipe::Out, chunk));
+        assert_eq!(fs::read_to_string(&path).unwrap(), expected);
+    }
+}

@@ -1,5 +1,6 @@
 //! Keeps secrets out of what the driver stores and sends.
 
+mod private_keys;
 mod shapes;
 #[cfg(test)]
 mod tests;
@@ -53,6 +54,13 @@ impl Masker {
         cover(bytes, &self.find(bytes))
     }
 
+    /// How much of `bytes` is whole lines that can be masked without those to come.
+    pub(super) fn settled_lines(bytes: &[u8]) -> usize {
+        let whole = |bytes: &[u8]| memchr::memrchr(b'\n', bytes).map_or(0, |last| last + 1);
+        let lines = &bytes[..whole(bytes)];
+        private_keys::unfinished(lines).map_or(lines.len(), |key| whole(&lines[..key]))
+    }
+
     /// Masks as much of the start of an unfinished line as no later byte can change, and says how much that was.
     pub(super) fn mask_start<'a>(&self, bytes: &'a [u8]) -> (Cow<'a, [u8]>, usize) {
         let reach = self.0.secrets.iter().map(String::len).fold(shapes::LONGEST, usize::max);
@@ -66,6 +74,7 @@ impl Masker {
     /// Where the secrets are: in order, and merged where they overlap.
     fn find(&self, bytes: &[u8]) -> Vec<Range<usize>> {
         let mut spans = shapes::find(bytes);
+        spans.extend(private_keys::find(bytes));
         spans.retain(|span| !is_part_of(&self.0.spared, &bytes[span.clone()]));
         if let Some(finder) = self.0.finder.get_or_init(|| finder(&self.0.secrets)) {
             let mut from = 0;
