@@ -1,6 +1,5 @@
 //! Claude Code: `claude -p --output-format stream-json`.
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -8,10 +7,10 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::argv::Argv;
-use super::stream::{self, Events, Exit, RunningTools, Seen, Tool, action, failure, items, number, text};
+use super::stream::{self, Denials, Events, Exit, RunningTools, Seen, Tool, action, failure, items, number, text};
 use super::{Adapter, Call, Ending, Entry, Reader, Role, Step, entries};
 use crate::engine::{CliFailure, FailureKind, Tokens, Usage};
-use crate::text::{list, one_line, shorten};
+use crate::text::{list, one_line};
 
 /// The tools that start subagents, under their old and new names.
 const SUBAGENT_TOOLS: &str = "Agent,Task,Workflow";
@@ -85,7 +84,7 @@ struct Stream {
     directory: String,
     permission_mode: String,
     tools: RunningTools,
-    denied: BTreeSet<String>,
+    denials: Denials,
     /// A reply comes as one event per block, and each repeats the reply's usage.
     reply_id: String,
     reply_tokens: Tokens,
@@ -112,7 +111,7 @@ impl Events for Stream {
                 self.trouble = Some(failure(kind.unwrap_or(FailureKind::Outage), &message));
                 seen(Step::Retrying(message));
             }
-            ("system", "permission_denied") => self.deny(event),
+            ("system", "permission_denied") => self.denials.add(text(&event["tool_name"])),
             ("rate_limit_event", _) => {
                 let limit = &event["rate_limit_info"];
                 let reset = limit["resetsAt"].as_i64().filter(|_| limit["status"] == "rejected");
@@ -126,7 +125,9 @@ impl Events for Stream {
             ("assistant", _) => self.reply(&event["message"], seen),
             ("user", _) => self.tool_results(event, seen),
             ("result", _) => {
-                items(&event["permission_denials"]).iter().for_each(|denial| self.deny(denial));
+                items(&event["permission_denials"])
+                    .iter()
+                    .for_each(|denial| self.denials.add(text(&denial["tool_name"])));
                 self.result = Some((totals(event), self.failure(event)));
                 self.tools.end_all(seen);
                 seen(Step::Finished);
@@ -144,8 +145,7 @@ impl Events for Stream {
             *resets_at = self.resets_at;
         }
         // The mode in force is named because `auto` silently becomes `default` with some models.
-        let denied = (!self.denied.is_empty())
-            .then(|| format!("{} (in permission mode {})", list(&self.denied), self.permission_mode));
+        let denied = self.denials.names().map(|names| format!("{names} (in permission mode {})", self.permission_mode));
         Ending { failure, session: stream::session(self.session, usage), usage, denied }
     }
 }
@@ -195,12 +195,6 @@ impl Stream {
         }
     }
 
-    fn deny(&mut self, denial: &Value) {
-        if self.denied.len() < stream::REMEMBERED {
-            self.denied.insert(shorten(&one_line(text(&denial["tool_name"])), 80));
-        }
-    }
-
     /// `subtype` says "success" even after an API error, so it is not asked.
     fn failure(&self, result: &Value) -> Option<CliFailure> {
         if result["is_error"] != true {
@@ -209,7 +203,7 @@ impl Stream {
         let kind = match text(&result["terminal_reason"]) {
             "prompt_too_long" | "blocking_limit" => Some(FailureKind::Context),
             "budget_exhausted" => Some(FailureKind::Budget),
-            "completed" if !self.denied.is_empty() => Some(FailureKind::Denied),
+            "completed" if self.denials.names().is_some() => Some(FailureKind::Denied),
             _ => self.trouble.as_ref().map(|trouble| trouble.kind),
         };
         let kind = kind.or(stream::kind_of_status(number(&result["api_error_status"])));

@@ -19,7 +19,7 @@ const SETTINGS: [&str; 3] = [
     "approval_policy=\"never\"",
     // Otherwise a refused connection is retried for ever, and the driver never hears of it.
     "features.unbounded_connection_retries=false",
-    "features.multi_agent=false",
+    "agents.enabled=false",
 ];
 
 pub struct Codex;
@@ -188,17 +188,13 @@ fn classify(message: &str, now: &ZonedDateTime) -> CliFailure {
         Some(FailureKind::Limit { .. }) => FailureKind::Limit { resets_at: reset_time(message, now) },
         kind => kind.unwrap_or(FailureKind::Other),
     };
-    stream::failure(kind, message)
+    stream::failure(stream::with_delay_from(message, kind, now), message)
 }
 
-/// Reads "try again at 9:47 AM", which is today, "… at Jan 5th, 2027 9:03 AM", both in local time, and "… in 2.5s".
+/// Reads "try again at 9:47 AM", which is today, and "… at Jan 5th, 2027 9:03 AM". Both are local time.
 fn reset_time(message: &str, now: &ZonedDateTime) -> Option<Timestamp> {
     static AT: LazyLock<Regex> =
         LazyLock::new(|| pattern("ry again at (?:([A-Za-z]{3} [0-9]+)[a-z]{2}, ([0-9]{4}) )?([0-9]+:[0-9]{2} [AP]M)"));
-    static IN: LazyLock<Regex> = LazyLock::new(|| pattern(r"ry again in ((?:[0-9]+(?:\.[0-9]+)?(?:ms|s|m|h))+)"));
-    if let Some(found) = IN.captures(message) {
-        return now.timestamp().checked_add(found[1].parse::<SignedDuration>().ok()?).ok();
-    }
     let found = AT.captures(message)?;
     let local = match found.get(1) {
         Some(_) => {

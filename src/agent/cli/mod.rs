@@ -3,6 +3,8 @@
 mod argv;
 mod claude;
 mod codex;
+mod gemini;
+mod opencode;
 mod runner;
 mod stream;
 mod template;
@@ -22,7 +24,7 @@ pub use template::template;
 
 /// In order of preference.
 pub fn built_in() -> Vec<Box<dyn Adapter>> {
-    vec![Box::new(claude::Claude), Box::new(codex::Codex)]
+    vec![Box::new(claude::Claude), Box::new(codex::Codex), Box::new(gemini::Gemini), Box::new(opencode::Opencode)]
 }
 
 /// One run of an agent.

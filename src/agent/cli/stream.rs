@@ -1,19 +1,20 @@
 //! What the CLIs that print one JSON event a line have in common.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use jiff::ZonedDateTime;
+use jiff::{SignedDuration, ZonedDateTime};
 use serde_json::Value;
 
 use super::{Ending, Reader, Step};
 use crate::engine::{CliFailure, FailureKind, Session, Usage};
-use crate::text::{one_line, shorten};
+use crate::text::{list, one_line, shorten};
 
 /// An unfinished event this long is the first piece of a huge line, not a line that was cut off.
 const PIECE_BYTES: usize = 1_000_000;
 const EVENT_BYTES: usize = 8_000_000;
 /// The most names or ids that a reader keeps in a list.
-pub const REMEMBERED: usize = 256;
+const REMEMBERED: usize = 256;
 const MESSAGE_LETTERS: usize = 600;
 const ACTION_LETTERS: usize = 200;
 
@@ -121,6 +122,22 @@ impl RunningTools {
     }
 }
 
+/// The names of the tools that the CLI refused to run.
+#[derive(Default)]
+pub struct Denials(BTreeSet<String>);
+
+impl Denials {
+    pub fn add(&mut self, tool: &str) {
+        if self.0.len() < REMEMBERED {
+            self.0.insert(one_line(&shorten(tool, ACTION_LETTERS)));
+        }
+    }
+
+    pub fn names(&self) -> Option<String> {
+        (!self.0.is_empty()).then(|| list(&self.0))
+    }
+}
+
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
@@ -174,6 +191,16 @@ pub fn kind_of_status(status: u64) -> Option<FailureKind> {
 pub fn kind_of_words(message: &str, phrases: &[(FailureKind, &[&str])]) -> Option<FailureKind> {
     let message = message.to_lowercase();
     phrases.iter().find(|(_, phrases)| phrases.iter().any(|phrase| message.contains(phrase))).map(|(kind, _)| *kind)
+}
+
+/// Gives a limit the reset that its message names as a delay, as in "Please retry in 1m2.5s."
+pub fn with_delay_from(message: &str, kind: FailureKind, now: &ZonedDateTime) -> FailureKind {
+    let FailureKind::Limit { resets_at: None } = kind else { return kind };
+    let delay = ["ry again in ", "retry in ", "retry after ", "reset after "].iter().find_map(|lead| {
+        let word = message.split_once(lead)?.1.split([' ', '\n', ']', ')', ',']).next()?;
+        word.trim_end_matches('.').parse::<SignedDuration>().ok()
+    });
+    FailureKind::Limit { resets_at: delay.and_then(|delay| now.timestamp().checked_add(delay).ok()) }
 }
 
 /// An id goes back on a command line, so one that could be read as a flag is no session.
