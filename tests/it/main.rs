@@ -1,5 +1,6 @@
 //! Tests through the real binary, on real git and real CLIs.
 
+mod adapters;
 mod forge;
 mod process;
 mod support;

@@ -1,8 +1,7 @@
 //! What the tests share.
 
 pub mod forge_api;
-#[allow(dead_code)]
+pub mod model_api;
 mod programs;
 
-#[allow(unused_imports)]
 pub use programs::need;
