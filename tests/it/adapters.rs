@@ -86,8 +86,9 @@ impl Bench {
         *self.reply.lock().unwrap() = reply;
         let (slot, prompt_file) = (self.root.join(changes.slot), self.root.join("the reports/prompt.md"));
         fs::write(&prompt_file, prompt).unwrap();
+        let default = || self.adapter.default_entries(Role::Implementer).remove(0);
         let argv = self.adapter.argv(&Call {
-            entry: &self.adapter.default_entries(Role::Implementer)[0],
+            entry: &changes.entry.map_or_else(default, |entry| entry.parse().unwrap()),
             role: Role::Implementer,
             slot: &slot,
             prompt: &prompt_file,
@@ -119,6 +120,7 @@ impl Bench {
 }
 
 struct Changes<'a> {
+    entry: Option<&'a str>,
     slot: &'a str,
     resume: Option<&'a str>,
     budget: f64,
@@ -126,7 +128,7 @@ struct Changes<'a> {
 }
 
 /// Claude's `auto` mode asks Anthropic's server about each command, which a mock cannot stand in for.
-const USUAL: Changes = Changes { slot: "slot", resume: None, budget: 5.0, permission_mode: "acceptEdits" };
+const USUAL: Changes = Changes { entry: None, slot: "slot", resume: None, budget: 5.0, permission_mode: "acceptEdits" };
 
 fn shell(command: &str) -> Reply {
     Reply::Shell(command.to_owned())
@@ -247,6 +249,28 @@ fn a_cut_stream_is_an_outage() {
     for program in ["claude", "codex", "gemini"] {
         fails_with(program, Reply::Cut, FailureKind::Outage);
     }
+}
+
+#[test]
+fn a_named_model_and_its_effort_reach_the_api() {
+    for (program, entry, effort) in [
+        ("claude", "anthropic/claude-opus-5-6@low", Some("/output_config/effort")),
+        ("codex", "openai/gpt-6.2-sol@low", Some("/reasoning/effort")),
+        ("gemini", "google/gemini-2.5-pro", None),
+    ] {
+        let Some(bench) = Bench::new(program) else { continue };
+        let asked =
+            bench.run("A task.", Reply::Say("No.".into()), Changes { entry: Some(entry), ..USUAL }).asked.remove(0);
+        let effort = effort.and_then(|field| asked.request.pointer(field)?.as_str()).map(|effort| format!("@{effort}"));
+        assert_eq!(format!("{}/{}{}", asked.provider, asked.model, effort.unwrap_or_default()), entry);
+    }
+}
+
+#[test]
+fn opencode_fails_on_a_model_that_is_not_in_its_catalogue() {
+    let Some(bench) = Bench::new("opencode") else { return };
+    let changes = Changes { entry: Some("opencode/anthropic/none@high"), ..USUAL };
+    assert_eq!(bench.run("A task.", shell("true"), changes).kind(), Some(FailureKind::UnknownModel));
 }
 
 #[test]

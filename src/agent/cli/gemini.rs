@@ -147,5 +147,7 @@ fn classify(message: &str, exit: &Exit) -> CliFailure {
     // The CLI exits with the HTTP status, of which the system keeps the low byte.
     let status = exit.code.filter(|code| *code > 143).and_then(|code| u64::try_from(code).ok()).map(|low| low + 256);
     let kind = status.and_then(stream::kind_of_status).or_else(|| stream::kind_of_words(message, &WORDING));
+    // A 404 loses its status on the way to the event; the name of its error is on stderr.
+    let kind = kind.or(exit.stderr.contains("ModelNotFoundError").then_some(FailureKind::UnknownModel));
     stream::failure(stream::with_delay_from(message, kind.unwrap_or(FailureKind::Other), exit.now), message)
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use jiff::{SignedDuration, ZonedDateTime};
+use jiff::SignedDuration;
 use serde_json::Value;
 
 use super::argv::Argv;
@@ -45,6 +45,7 @@ impl Adapter for Opencode {
         // A given title saves the model call that would make one up.
         Argv::new(self.program())
             .words(["run", "--pure", "--format", "json", "--auto", "--title", call.role.name()])
+            .words(["--print-logs", "--log-level", "ERROR"])
             .each("--dir", [call.slot])
             .each("--model", call.entry.named_model())
             .each("--variant", &call.entry.effort)
@@ -104,7 +105,7 @@ impl Events for Stream {
 
     fn ending(self, exit: &Exit) -> Ending {
         let failure = match &self.error {
-            Some(error) => Some(classify(error, exit.now)),
+            Some(error) => Some(classify(error, exit)),
             // It exits 1 after an error that it recovered from, too.
             None if self.stopped && matches!(exit.code, Some(0 | 1)) => None,
             None => Some(exit.unexplained()),
@@ -140,24 +141,25 @@ impl Stream {
     }
 }
 
-const WORDING: [(FailureKind, &[&str]); 3] = [
+const WORDING: [(FailureKind, &[&str]); 2] = [
     (FailureKind::SignIn, &["credit balance", "exceeded your current quota", "api key not valid"]),
-    (FailureKind::UnknownModel, &["model not found"]),
-    (FailureKind::Outage, &["overloaded", "connection was closed", "connection reset", "cannot connect"]),
+    (FailureKind::Outage, &["overloaded"]),
 ];
 
-fn classify(error: &Value, now: &ZonedDateTime) -> CliFailure {
+fn classify(error: &Value, exit: &Exit) -> CliFailure {
     let (name, data) = (text(&error["name"]), &error["data"]);
     let message = data["message"].as_str().unwrap_or(name);
     let kind = match name {
         "ProviderAuthError" => Some(FailureKind::SignIn),
+        // For a model that is not in its catalogue, the event only says to look at the log.
+        "UnknownError" if exit.stderr.contains("ModelNotFoundError") => Some(FailureKind::UnknownModel),
         "ContextOverflowError" => Some(FailureKind::Context),
         _ => stream::kind_of_words(message, &WORDING).or(stream::kind_of_status(number(&data["statusCode"]))),
     };
     let kind = match kind {
         Some(FailureKind::Limit { .. }) => {
             let wait = text(&data["responseHeaders"]["retry-after"]).parse().ok().map(SignedDuration::from_secs);
-            FailureKind::Limit { resets_at: wait.and_then(|wait| now.timestamp().checked_add(wait).ok()) }
+            FailureKind::Limit { resets_at: wait.and_then(|wait| exit.now.timestamp().checked_add(wait).ok()) }
         }
         None if data["isRetryable"] == true => FailureKind::Outage,
         kind => kind.unwrap_or(FailureKind::Other),

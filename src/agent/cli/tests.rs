@@ -107,7 +107,7 @@ fn claude_cut_short_is_charged_for_each_reply_once() {
 #[test]
 fn words_of_the_agent_or_its_tools_are_no_cause_of_failure() {
     let words = r#"usage limit 429 {\"type\":\"error\"} Invalid API key"#;
-    for program in ["claude", "codex"] {
+    for program in ["claude", "codex", "gemini", "opencode"] {
         let mut lines = recorded(program, "success");
         lines.iter_mut().for_each(|line| *line = line.replace("Done.", words).replace("agent edit", words));
         assert_eq!(kind(read(&*adapter(program), &lines, Some(0), words).1), None);
@@ -161,6 +161,27 @@ fn a_retry_is_the_cause_of_failure_only_if_nothing_followed_it() {
     assert_eq!(kind(ending), None);
     assert_eq!(kind(read(&codex::Codex, &lines[..3], None, "").1), Some(FailureKind::Outage));
     assert_eq!(kind(read(&codex::Codex, &lines[..lines.len() - 1], None, "").1), Some(FailureKind::Other));
+}
+
+#[test]
+fn gemini_and_opencode_failures_come_from_their_events() {
+    let cases = [
+        ("gemini", "unknown-model", "ModelNotFoundError: mock 404", FailureKind::UnknownModel),
+        ("opencode", "cut", "", FailureKind::Outage),
+        ("opencode", "rate-limit", "", limit_until("2027-01-02T13:00:02Z")),
+    ];
+    for (program, name, stderr, expected) in cases {
+        assert_eq!(kind(read(&*adapter(program), &recorded(program, name), Some(1), stderr).1), Some(expected));
+    }
+    assert_eq!(kind(read(&gemini::Gemini, &[""], Some(41), "").1), Some(FailureKind::SignIn));
+}
+
+#[test]
+fn gemini_speaks_in_whole_lines() {
+    let fragment = |content| json!({"type": "message", "role": "assistant", "content": content}).to_string();
+    let lines = [fragment("On"), fragment("e.\nTw"), fragment("o."), json!({"type": "result"}).to_string()];
+    let said = [Step::Said("One.".into()), Step::Said("Two.".into()), Step::Finished];
+    assert_eq!(read(&gemini::Gemini, &lines, Some(0), "").0, said);
 }
 
 #[test]
