@@ -1,7 +1,11 @@
 //! Settings, layered once into one value.
 
 mod entry;
+mod layers;
 mod role;
+mod settings;
 
 pub use entry::Entry;
+pub use layers::{FILE_NAME, add_flags, given_flags, lasting_flags, layer, parse_models};
 pub use role::Role;
+pub use settings::{AgentSettings, ForgeChoice, Price, Settings, Tables, Timed, answer};
