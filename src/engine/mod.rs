@@ -1,5 +1,340 @@
-//! The decisions of a run. No I/O and no clock.
+//! The decisions of a run. No I/O and no clock: [`Engine::next`] says which jobs to start, and
+//! [`Engine::apply`] folds in what came of one.
 
+mod agents;
+mod ending;
+mod event;
+mod finding;
+mod gates;
+mod ids;
+mod job;
+mod policy;
+mod providers;
+mod question;
+mod resume;
+mod schedule;
+pub mod simulate;
+mod slots;
+mod stack;
+mod state;
+mod steer;
+#[cfg(test)]
+mod tests;
+mod tickets;
+mod train;
 mod usage;
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+pub use event::Event;
+pub use finding::{Finding, FindingKind, Severity};
+pub use ids::{JobId, Lane, Sha, SlotId};
+use jiff::Timestamp;
+pub use job::*;
+pub use policy::Policy;
+pub use question::{Choice, Question};
+pub use resume::{BranchFacts, Facts, digest};
+pub use state::*;
+pub use steer::Request;
 pub use usage::*;
+
+use crate::config::Role;
+use crate::plan::{Graph, TicketId};
+use crate::problem::Problem;
+
+pub struct Engine {
+    state: State,
+    graph: Arc<Graph>,
+    policy: Policy,
+    running: BTreeMap<JobId, Job>,
+    /// Running jobs whose results nobody wants any more.
+    obsolete: BTreeSet<JobId>,
+    queue: schedule::Queue,
+    pool: slots::Pool,
+    gates: gates::Gates,
+    providers: providers::Providers,
+    landed_locks: Arc<BTreeSet<String>>,
+    /// Agents that were running when the driver last stopped.
+    recoveries: Vec<(Lane, Role, Started)>,
+    cost: f64,
+    stop: Option<Stop>,
+    /// `--only` has had its one accepted report.
+    only_done: bool,
+    next: Next,
+}
+
+/// What the driver is to do, after it has stored the state.
+#[derive(Debug, Default)]
+pub struct Next {
+    pub start: Vec<Job>,
+    pub cancel: Vec<JobId>,
+    /// Ask again at this time, even if no job ends.
+    pub wake: Option<Timestamp>,
+    pub events: Vec<Event>,
+}
+
+/// How a run stands once nothing more can be done.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Standing {
+    Done,
+    Blocked(Vec<Lane>),
+    Parked,
+    Stopped(Stop),
+}
+
+impl Engine {
+    pub fn new(state: State, graph: Arc<Graph>, policy: Policy) -> Self {
+        let mut engine = Self {
+            cost: state.cost(),
+            queue: schedule::Queue::new(&graph),
+            state,
+            graph,
+            policy,
+            running: BTreeMap::new(),
+            obsolete: BTreeSet::new(),
+            pool: slots::Pool::default(),
+            gates: gates::Gates::default(),
+            providers: providers::Providers::default(),
+            landed_locks: Arc::default(),
+            recoveries: Vec::new(),
+            stop: None,
+            only_done: false,
+            next: Next::default(),
+        };
+        engine.enrol_tickets();
+        engine.collect_landed_locks();
+        engine.list_unfinished();
+        engine
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    /// The planner's tickets are written, and join the run.
+    pub fn adopt_plan(&mut self, graph: Arc<Graph>) {
+        self.state.run.drafts.clear();
+        self.queue = schedule::Queue::new(&graph);
+        self.graph = graph;
+        self.enrol_tickets();
+        self.list_unfinished();
+    }
+
+    pub fn into_state(self) -> State {
+        self.state
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.running.is_empty()
+    }
+
+    /// Takes every step that needs no job, and records the jobs that should start now as started.
+    pub fn next(&mut self, now: Timestamp) -> Next {
+        if self.stop.is_none() {
+            match self.policy.only {
+                Some(role) => self.start_only(role, now),
+                None => self.start_all(now),
+            }
+        }
+        if self.stop.is_some() {
+            self.next.wake = None;
+        }
+        std::mem::take(&mut self.next)
+    }
+
+    /// The events that `next` has not handed over yet.
+    pub fn take_events(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.next.events)
+    }
+
+    pub fn apply(&mut self, outcome: Outcome, now: Timestamp) {
+        let Some(Job { id, lane, kind }) = self.running.remove(&outcome.job) else { return };
+        let wanted = !self.obsolete.remove(&id);
+        if let Some(place) = kind.place() {
+            self.leave_slot(lane, place, &outcome, wanted);
+        }
+        match (kind, outcome.result) {
+            (JobKind::Agent(_, job), Finished::Agent(run)) => self.agent_ended(id, lane, &job, *run, wanted, now),
+            (JobKind::Gate(place, job), Finished::Gate(run)) => self.gate_ended(id, lane, &place, &job, run, wanted),
+            (kind, result) if kind.place().is_some() && !matches!(result, Finished::Rebased(_)) => {
+                self.emit(Event::JobDropped { job: id });
+                // After a failure around it, an agent may still have left a report; the next start looks.
+                if let JobKind::Agent(_, job) = kind
+                    && wanted
+                    && !matches!(result, Finished::Failed(_))
+                {
+                    self.attempt_mut(lane, job.role).started = None;
+                }
+                self.job_failed(lane, result, wanted);
+            }
+            (_, result) if !wanted => self.job_failed(lane, result, false),
+            (JobKind::Merge { onto, .. }, Finished::Merged(candidate)) => self.merge_ended(lane, onto, candidate),
+            (JobKind::TakeIn(job), Finished::TookIn(taken)) => self.take_in_ended(lane, job.stacked, taken),
+            (JobKind::Move { from, to, .. }, Finished::Moved { tip, commits }) => {
+                match lane {
+                    Lane::Ticket(ticket) => self.land(Landing { ticket, from, to }),
+                    _ => self.end_moved(from, to, commits),
+                }
+                self.follow_pr_branch(tip);
+            }
+            (_, Finished::Missed { tip, rewound }) => self.missed(tip, rewound),
+            (_, Finished::Tidied(tidied)) => self.tidy_ended(tidied),
+            (JobKind::Rebase(_, onto), Finished::Rebased(tip)) => self.rebase_ended(onto, tip),
+            (JobKind::Publish(job), Finished::Published { body, pr }) => self.published(job.tip, body, pr),
+            (_, result) => self.job_failed(lane, result, true),
+        }
+    }
+
+    fn job_failed(&mut self, lane: Lane, result: Finished, wanted: bool) {
+        match result {
+            Finished::Failed(stop) => self.stop(stop),
+            Finished::Obstructed(why) if wanted => self.block(lane, BlockCause::Surroundings, why, None),
+            _ => {}
+        }
+    }
+
+    /// Lets the running jobs finish and starts no other.
+    pub fn stop(&mut self, stop: Stop) {
+        if self.stop.is_none() {
+            let (Stop::Refused(problem) | Stop::Halted(problem)) = &stop;
+            self.emit(Event::Stopping { why: problem.message.clone() });
+            self.stop = Some(stop);
+        }
+    }
+
+    pub fn stopped(&self) -> Option<&Stop> {
+        self.stop.as_ref()
+    }
+
+    pub fn standing(&self) -> Standing {
+        let missing = self.missing();
+        let blocked = |missing: &&Missing| !missing.skipped && self.ticket(missing.ticket).block().is_some();
+        let mut blocked: Vec<_> = missing.iter().filter(blocked).map(|missing| Lane::Ticket(missing.ticket)).collect();
+        blocked.extend(matches!(self.state.end.stage, Stage::Blocked(_)).then_some(Lane::Final));
+        let nothing_to_do = self.state.landed.is_empty() && missing.iter().all(|missing| missing.skipped);
+        match &self.stop {
+            Some(stop @ Stop::Refused(_)) => Standing::Stopped(stop.clone()),
+            _ if self.state.open_questions().any(Question::parks) => Standing::Parked,
+            _ if !blocked.is_empty() => Standing::Blocked(blocked),
+            _ if self.state.is_finished() && self.end_wants().is_empty() && self.stop.is_none() => Standing::Done,
+            Some(stop) => Standing::Stopped(stop.clone()),
+            None if self.only_done || nothing_to_do => Standing::Done,
+            None => Standing::Stopped(Stop::Halted(
+                Problem::new("the run has work left and no job for it, which is a bug in implement-spec")
+                    .hint("start it again, and report this with .agent/implement/state.json"),
+            )),
+        }
+    }
+
+    /// Adds to the run's wall time.
+    pub fn time_passed(&mut self, seconds: f64) {
+        self.state.run.seconds += seconds;
+    }
+
+    /// The driver has put the slot in order by itself.
+    pub fn slot_settled(&mut self, slot: SlotId) {
+        self.state.run.unsettled.remove(&slot);
+    }
+
+    /// The slot's folder is gone.
+    pub fn slot_removed(&mut self, slot: SlotId) {
+        self.state.forget_slot(slot);
+    }
+
+    fn emit(&mut self, event: Event) {
+        self.next.events.push(event);
+    }
+
+    fn wake_at(&mut self, time: Timestamp) {
+        self.next.wake = Some(self.next.wake.map_or(time, |earlier| earlier.min(time)));
+    }
+
+    fn ticket(&self, id: TicketId) -> &Progress {
+        &self.state.tickets[&id]
+    }
+
+    fn ticket_mut(&mut self, id: TicketId) -> &mut Progress {
+        self.state.tickets.entry(id).or_default()
+    }
+
+    fn work(&self, lane: Lane) -> &Work {
+        self.state.work(lane).unwrap_or(&self.state.end.work)
+    }
+
+    fn work_mut(&mut self, lane: Lane) -> &mut Work {
+        match lane {
+            Lane::Plan => self.state.run.planning.get_or_insert_default(),
+            Lane::Ticket(id) => &mut self.ticket_mut(id).work,
+            Lane::Final => &mut self.state.end.work,
+        }
+    }
+
+    /// A lane that has not started would start from the PR tip.
+    fn tip(&self, lane: impl Into<Lane>) -> Sha {
+        self.work(lane.into()).tip.clone().unwrap_or_else(|| self.state.run.tip.clone())
+    }
+
+    fn since(&self, lane: impl Into<Lane>) -> Sha {
+        self.work(lane.into()).since.clone().unwrap_or_else(|| self.state.run.tip.clone())
+    }
+
+    fn locks(&self, lane: Lane) -> Locks {
+        let own = lane.ticket().map(|id| self.ticket(id).tests.clone()).unwrap_or_default();
+        Locks { own, landed: self.landed_locks.clone() }
+    }
+
+    fn collect_landed_locks(&mut self) {
+        let merged = self.state.tickets.values().filter(|ticket| ticket.is_merged());
+        self.landed_locks = Arc::new(merged.flat_map(|ticket| ticket.tests.locked.iter().cloned()).collect());
+    }
+
+    /// The lane's running jobs whose results are still wanted.
+    fn jobs_of(&self, lane: Lane) -> impl Iterator<Item = &Job> {
+        self.running.values().filter(move |job| job.lane == lane && !self.obsolete.contains(&job.id))
+    }
+
+    /// Whether the lane has a job running, or an agent from before a restart to look at.
+    fn is_busy(&self, lane: Lane) -> bool {
+        self.jobs_of(lane).next().is_some() || self.work(lane).attempts.values().any(|it| it.started.is_some())
+    }
+
+    fn cancel_jobs(&mut self, lane: Lane) {
+        let jobs: Vec<_> = self.jobs_of(lane).map(|job| job.id).collect();
+        self.obsolete.extend(&jobs);
+        self.next.cancel.extend(jobs);
+    }
+
+    fn block(&mut self, lane: Lane, cause: BlockCause, why: String, head: Option<Sha>) {
+        self.cancel_jobs(lane);
+        let work = self.work_mut(lane);
+        work.pinned = false;
+        work.attempts.clear();
+        let head = head.or_else(|| work.tip.clone());
+        match lane {
+            Lane::Plan => return self.stop(Stop::Halted(Problem::new(why).hint("start again, or write the tickets"))),
+            Lane::Ticket(id) => {
+                let resume = match self.ticket(id).phase.clone() {
+                    Phase::Blocked(earlier) => earlier.resume,
+                    phase => phase,
+                };
+                self.set_phase(id, Phase::Blocked(Box::new(Block { cause, why: why.clone(), resume, head })));
+            }
+            Lane::Final => {
+                let resume = match std::mem::take(&mut self.state.end.stage) {
+                    Stage::Blocked(earlier) => earlier.resume,
+                    stage => stage,
+                };
+                self.state.end.stage = Stage::Blocked(Box::new(Block { cause, why: why.clone(), resume, head }));
+            }
+        }
+        self.emit(match (cause, lane) {
+            (BlockCause::Skipped, Lane::Ticket(ticket)) => Event::Skipped { ticket },
+            _ => Event::Blocked { lane, why },
+        });
+    }
+}

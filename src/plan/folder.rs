@@ -25,7 +25,7 @@ pub fn read_folder(folder: &Path) -> Result<Vec<Source>, Problems> {
     let mut files = Vec::new();
     for entry in entries {
         let file = entry.about(folder)?.file_name().to_string_lossy().into_owned();
-        if split_name(&file).is_some() {
+        if is_ticket_file(&file) {
             files.push(file);
             check_count(folder, files.len())?;
         }
@@ -36,6 +36,10 @@ pub fn read_folder(folder: &Path) -> Result<Vec<Source>, Problems> {
         |file: String| Some(Source { text: problems.keep(text::read(&folder.join(&file), MAX_MEGABYTES))?, file });
     let sources = files.into_iter().filter_map(read).collect();
     problems.or(sources)
+}
+
+pub fn is_ticket_file(file: &str) -> bool {
+    split_name(file).is_some()
 }
 
 /// The digits and the name of a ticket file.

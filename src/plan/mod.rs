@@ -11,7 +11,7 @@ mod place;
 mod ticket;
 
 pub use draft::{Draft, render, slug};
-pub use folder::{Source, read_folder};
+pub use folder::{Source, is_ticket_file, read_folder};
 pub use graph::Graph;
 pub use markdown::spec_title;
 pub use parse::parse;

@@ -1,0 +1,248 @@
+//! Starting an agent, and what follows from its verdict: a rerun, another model, a stop or the next phase.
+
+use jiff::Timestamp;
+
+use super::{
+    AgentJob, AgentRecord, AgentRun, Attempt, BlockCause, CliFailure, Engine, Event, FailureKind, Fault, Head, JobId,
+    JobKind, Lane, Place, Sha, Spent, Started, Stop, Task, Usage, Verdict,
+};
+use crate::config::Role;
+use crate::problem::Problem;
+
+impl Engine {
+    pub(super) fn attempt_mut(&mut self, lane: Lane, role: Role) -> &mut Attempt {
+        self.work_mut(lane).attempts.entry(role).or_default()
+    }
+
+    pub(super) fn seat_agent(
+        &mut self,
+        lane: Lane,
+        role: Role,
+        task: Task,
+        aside: bool,
+        now: Timestamp,
+    ) -> Option<JobKind> {
+        let attempts = &self.work(lane).attempts;
+        let awaits_recovery = attempts.get(&role).is_some_and(|attempt| attempt.started.is_some());
+        if awaits_recovery || !self.has_seat(lane) {
+            return None;
+        }
+        let head = head_for(lane, role, aside, attempts.contains_key(&role));
+        let place = self.find_place(lane, self.tip(lane), head, false)?;
+        if let Some(limit) = self.policy.max_cost.filter(|limit| self.cost >= *limit) {
+            let problem = Problem::new(format!("--max-cost is reached: ${:.2} spent of ${limit:.2}", self.cost));
+            self.stop(Stop::Halted(problem.hint("start again with a higher --max-cost")));
+            return None;
+        }
+        let entry = self.choose_entry(lane, role, now)?;
+        if let Lane::Ticket(id) = lane {
+            self.begin(id);
+        }
+        Some(JobKind::Agent(place, Box::new(self.agent_job(lane, role, task, entry))))
+    }
+
+    /// Looks at what each agent left that was running when the driver last stopped.
+    pub(super) fn start_recoveries(&mut self) {
+        for (lane, role, started) in std::mem::take(&mut self.recoveries) {
+            let current = self.work(lane).attempts.get(&role).and_then(|attempt| attempt.started.as_ref());
+            if current != Some(&started) {
+                continue;
+            }
+            if !self.is_vacant(started.slot) {
+                self.recoveries.push((lane, role, started));
+                continue;
+            }
+            let head = head_for(lane, role, started.aside, true);
+            let place = Place { slot: started.slot, commit: self.tip(lane), head, keep: self.work(lane).pinned };
+            let job = self.agent_job(lane, role, self.task(lane, role), started.entry);
+            self.launch(lane, JobKind::Agent(place, Box::new(AgentJob { recover: Some(started.job), ..job })));
+        }
+    }
+
+    pub(super) fn task(&self, lane: Lane, role: Role) -> Task {
+        match lane {
+            Lane::Plan => Task::Plan,
+            Lane::Ticket(id) => self.ticket_task(id, role),
+            Lane::Final => self.end_task(role),
+        }
+    }
+
+    fn agent_job(&self, lane: Lane, role: Role, task: Task, entry: crate::config::Entry) -> AgentJob {
+        let work = self.work(lane);
+        let attempt = work.attempts.get(&role).cloned().unwrap_or_default();
+        let ticket = lane.ticket().map(|id| self.ticket(id));
+        let continues = |ticket: &&super::Progress| {
+            role == Role::Fixer && !ticket.is_escalated() && ticket.author.as_ref() == Some(&entry)
+        };
+        let concerns = |question: &&super::Question| lane == Lane::Final || question.ticket == lane;
+        AgentJob {
+            role,
+            task,
+            round: work.round,
+            since: self.since(lane),
+            locks: self.locks(lane),
+            findings: work.open.clone(),
+            start_is_red: ticket.is_some_and(|it| !it.on_green) && self.state.run.pathfinder == lane.ticket(),
+            note: work.note.clone(),
+            rulings: self.state.run.questions.iter().filter(concerns).filter_map(super::Question::ruling).collect(),
+            blockers: lane.ticket().map(|id| self.blockers_changes(id)).unwrap_or_default(),
+            reason: attempt.reason,
+            interrupted: attempt.interrupted,
+            timeouts: attempt.timeouts,
+            resume: ticket.filter(continues).and_then(|ticket| ticket.session.clone()),
+            budget: self.policy.max_cost.map(|limit| limit - self.cost),
+            recover: None,
+            entry,
+        }
+    }
+
+    pub(super) fn agent_started(&mut self, id: JobId, lane: Lane, place: &Place, job: &AgentJob) {
+        let (role, round, entry, slot) = (job.role, job.round, job.entry.clone(), place.slot);
+        let started = Started { job: id, slot, entry: entry.clone(), aside: place.head == Head::Detached };
+        self.attempt_mut(lane, role).started = Some(started);
+        self.emit(Event::AgentStarted { job: id, lane, role, round, entry, slot });
+    }
+
+    pub(super) fn agent_ended(
+        &mut self,
+        id: JobId,
+        lane: Lane,
+        job: &AgentJob,
+        run: AgentRun,
+        wanted: bool,
+        now: Timestamp,
+    ) {
+        let AgentRun { spent, head, verdict } = run;
+        let role = job.role;
+        match &spent {
+            Some(spent) => self.account(job.recover.unwrap_or(id), lane, job, spent, &verdict),
+            None => self.emit(Event::JobDropped { job: job.recover.unwrap_or(id) }),
+        }
+        if !wanted {
+            return;
+        }
+        self.attempt_mut(lane, role).started = None;
+        if !matches!(verdict, Verdict::CliFailed(_) | Verdict::Interrupted) {
+            self.providers.answered(&job.entry, now);
+        }
+        if let (Lane::Ticket(id), Role::Implementer | Role::Fixer) = (lane, role)
+            && (role == Role::Implementer || job.resume.is_some())
+        {
+            // A conversation that failed is not continued: the next try starts fresh.
+            let accepted = matches!(verdict, Verdict::Accepted(_));
+            let ticket = self.ticket_mut(id);
+            ticket.author = Some(job.entry.clone());
+            ticket.session = spent.and_then(|spent| spent.session).filter(|_| accepted);
+        }
+        match verdict {
+            Verdict::Accepted(delivery) => {
+                for text in &delivery.concerns {
+                    self.emit(Event::Concern { lane, role, text: text.clone() });
+                }
+                self.only_done |= self.policy.only == Some(role);
+                self.work_mut(lane).attempts.remove(&role);
+                match lane {
+                    Lane::Plan => (self.state.run.planning, self.state.run.drafts) = (None, delivery.drafts),
+                    Lane::Ticket(id) => self.ticket_delivered(id, job, head, delivery),
+                    Lane::Final => self.end_delivered(job, head, delivery),
+                }
+            }
+            Verdict::GaveUp { status, concerns, corrections } => {
+                let why = format!("the {role} reported {status}: {}", concerns.join("; "));
+                let handled =
+                    lane.ticket().is_some_and(|id| self.writer_objected(id, job, &head, &concerns, corrections));
+                if !handled && (role != Role::Conflict || !self.try_next_entry(lane, job, &why)) {
+                    self.block(lane, BlockCause::Agent, why, Some(head));
+                }
+            }
+            Verdict::Rejected(fault, reason) => self.rejected(lane, job, fault, reason, head),
+            Verdict::CliFailed(failure) => self.cli_failed(lane, job, failure, head, now),
+            Verdict::Interrupted => self.attempt_mut(lane, role).interrupted = true,
+        }
+    }
+
+    fn account(&mut self, id: JobId, lane: Lane, job: &AgentJob, spent: &Spent, verdict: &Verdict) {
+        let mut usage = spent.usage;
+        // A continued conversation reports its running totals, unless it ended before it could.
+        if let Some(Usage { cost, tokens }) = job.resume.as_ref().map(|session| session.totals) {
+            if usage.cost >= cost {
+                usage.cost = usage.cost.map(|total| total - cost.unwrap_or(0.0));
+            }
+            if usage.tokens.total() >= tokens.total() {
+                usage.tokens = usage.tokens - tokens;
+            }
+        }
+        usage.cost = usage.cost.or_else(|| self.policy.cost_of(&job.entry, usage.tokens));
+        self.cost += usage.cost.unwrap_or(0.0);
+        let (role, entry, seconds) = (job.role, job.entry.clone(), spent.seconds);
+        let Usage { cost, tokens } = usage;
+        self.state.run.agents.push(AgentRecord { ticket: lane, role, entry: entry.to_string(), seconds, cost, tokens });
+        let result = match verdict {
+            Verdict::Accepted(_) => "report accepted".to_owned(),
+            Verdict::GaveUp { status, .. } => format!("reported {status}"),
+            Verdict::Rejected(_, reason) => format!("rejected: {reason}"),
+            Verdict::CliFailed(failure) => format!("its CLI failed: {}", failure.message),
+            Verdict::Interrupted => "interrupted".to_owned(),
+        };
+        self.emit(Event::AgentEnded { job: id, lane, role, entry, seconds, usage, result });
+    }
+
+    fn rejected(&mut self, lane: Lane, job: &AgentJob, fault: Fault, reason: String, head: Sha) {
+        let attempt = self.attempt_mut(lane, job.role);
+        attempt.failures += 1;
+        attempt.timeouts += u32::from(fault == Fault::Timeout);
+        attempt.reason = Some(reason.clone());
+        if attempt.failures >= 2 && (fault == Fault::Breach || !self.try_next_entry(lane, job, &reason)) {
+            self.block(lane, BlockCause::Agent, format!("the {} failed again: {reason}", job.role), Some(head));
+        }
+    }
+
+    /// Gives the task one go on another entry, if there is one and it has not had that go.
+    fn try_next_entry(&mut self, lane: Lane, job: &AgentJob, reason: &str) -> bool {
+        let another = self.entries(lane, job.role).into_iter().any(|entry| *entry != job.entry);
+        let attempt = self.attempt_mut(lane, job.role);
+        if !another || attempt.passed_over.is_some() {
+            return false;
+        }
+        attempt.passed_over = Some(job.entry.clone());
+        attempt.failures = attempt.failures.max(1);
+        attempt.reason = Some(reason.to_owned());
+        true
+    }
+
+    fn cli_failed(&mut self, lane: Lane, job: &AgentJob, failure: CliFailure, head: Sha, now: Timestamp) {
+        let (role, entry) = (job.role, &job.entry);
+        if failure.kind == FailureKind::Context && job.resume.is_none() {
+            let reason = "the conversation outgrew the model's context; read less at once".to_owned();
+            return self.rejected(lane, job, Fault::Report, reason, head);
+        }
+        self.attempt_mut(lane, role).interrupted = true;
+        if failure.kind == FailureKind::Budget {
+            let problem = Problem::new(format!("--max-cost is reached: {}", failure.message));
+            return self.stop(Stop::Halted(problem.hint("start again with a higher --max-cost")));
+        }
+        if self.provider_failed(entry, &failure, now) || job.resume.is_some() {
+            return;
+        }
+        let attempt = self.attempt_mut(lane, role);
+        attempt.cli_failures += 1;
+        if attempt.cli_failures < 2 {
+            return;
+        }
+        attempt.cli_failures = 0;
+        if self.entries(lane, role).len() > 1 {
+            return self.pass_over(entry, &failure.message);
+        }
+        let problem = Problem::new(format!("the {role} of {lane} failed twice on {entry}: {}", failure.message));
+        self.stop(Stop::Halted(problem.hint("mend that, then start again")));
+    }
+}
+
+fn head_for(lane: Lane, role: Role, aside: bool, tried_before: bool) -> Head {
+    match role.writes() {
+        true if tried_before => Head::BranchOrAhead,
+        // Outside a ticket the branch would be the PR branch, which is nobody's to put back.
+        false if aside || lane.ticket().is_none() => Head::Detached,
+        _ => Head::Branch,
+    }
+}

@@ -1,0 +1,241 @@
+//! Bringing a stored state in line with the ticket files and with git, which outranks it.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use sha2::{Digest, Sha256};
+
+use super::{BlockCause, Check, Engine, Event, Landing, Lane, Phase, Progress, Sha, Stage, State, Then, Work};
+use crate::plan::TicketId;
+
+/// What git says about a run.
+#[derive(Debug, Clone)]
+pub struct Facts {
+    pub tip: Sha,
+    /// The commits of the PR branch from the run's start on.
+    pub on_pr: HashSet<Sha>,
+    pub branches: BTreeMap<TicketId, BranchFacts>,
+    /// The recorded test-writer commits that still exist.
+    pub tests: HashSet<Sha>,
+}
+
+#[derive(Debug, Clone)]
+pub struct BranchFacts {
+    pub head: Sha,
+    pub holds_tip: bool,
+}
+
+impl State {
+    /// Tickets recorded as landed, and not yet tidied, that the PR branch does not hold.
+    pub fn lost_landings(&self, facts: &Facts) -> Vec<TicketId> {
+        let moving = matches!(self.end.stage, Stage::Move { .. });
+        let untidied = self.landed.iter().skip(self.end.tidied_landings).filter(|_| !moving);
+        let tip = |landing: &Landing| self.tickets.get(&landing.ticket).and_then(|ticket| ticket.work.tip.clone());
+        let lost =
+            |it: &&Landing| !facts.on_pr.contains(&it.to) || tip(it).is_some_and(|tip| !facts.on_pr.contains(&tip));
+        untidied.filter(lost).map(|landing| landing.ticket).collect()
+    }
+}
+
+pub fn digest(text: &str) -> String {
+    Sha256::digest(text).iter().take(16).map(|byte| format!("{byte:02x}")).collect()
+}
+
+impl Engine {
+    /// New ticket files join the run, deleted ones leave it, and an edit reopens a blocked ticket.
+    pub(super) fn enrol_tickets(&mut self) {
+        let graph = self.graph.clone();
+        let deleted: Vec<_> = self.state.tickets.keys().copied().filter(|id| graph.get(*id).is_none()).collect();
+        for id in deleted {
+            let ticket = self.ticket(id);
+            if ticket.phase == Phase::Pending {
+                self.state.tickets.remove(&id);
+                self.emit(Event::note(Lane::Ticket(id), "its file is gone, so it leaves the run"));
+            } else if !ticket.is_merged() && !ticket.is_skipped() {
+                self.close_questions(id.into());
+                let why = "its file is gone; put the file back, or skip it".to_owned();
+                self.block(id.into(), BlockCause::Surroundings, why, None);
+            }
+        }
+        for file in graph.tickets() {
+            let (id, digest) = (file.id, digest(&file.text));
+            let done = file.done || self.state.run.built.contains(&digest);
+            let ticket = self.ticket_mut(id);
+            let built_before = ticket.is_merged() && ticket.work.tip.is_none();
+            if ticket.is_merged() && !built_before && !ticket.file.is_empty() {
+                continue;
+            }
+            let edited = !ticket.digest.is_empty() && ticket.digest != digest;
+            (ticket.file, ticket.title, ticket.digest) = (file.file.clone(), file.title.clone(), digest);
+            if done && !ticket.is_merged() {
+                (ticket.work, ticket.tests) = Default::default();
+                self.close_questions(id.into());
+                self.set_phase(id, Phase::Merged);
+            } else if built_before && !done {
+                self.set_phase(id, Phase::Pending);
+            } else if edited && ticket.block().is_some() && !ticket.is_skipped() {
+                ticket.work.reviewed = None;
+                self.retry(id.into(), "its file was edited");
+            }
+        }
+    }
+
+    /// Called once, before the first `next`.
+    pub fn reconcile(&mut self, facts: &Facts) {
+        let tickets = &self.state.tickets;
+        self.state.run.train.retain(|car| tickets.get(&car.ticket).is_some_and(|it| it.phase == Phase::Merge));
+        for car in &mut self.state.run.train {
+            car.landing = car.merge.as_ref().is_some_and(|merge| facts.on_pr.contains(&merge.commit));
+        }
+        // A move that may have happened is simply asked for again, and finds out.
+        if !matches!(self.state.end.stage, Stage::Move { .. }) {
+            self.reconcile_pr_branch(facts);
+        }
+        let ids: Vec<_> = self.state.tickets.keys().copied().filter(|id| !self.ticket(*id).is_merged()).collect();
+        for id in ids {
+            self.reconcile_ticket(id, facts);
+        }
+        match &mut self.state.end.stage {
+            Stage::Blocked(block) if block.cause == BlockCause::Surroundings => self.reopen(Lane::Final, "a new start"),
+            Stage::Check(check) => check.red = None,
+            _ => {}
+        }
+        self.collect_landed_locks();
+        self.list_unfinished();
+        let started = |(lane, work): (Lane, &Work)| -> Vec<_> {
+            work.attempts.iter().filter_map(|(role, attempt)| Some((lane, *role, attempt.started.clone()?))).collect()
+        };
+        self.recoveries = self.state.lanes().flat_map(started).collect();
+    }
+
+    fn reconcile_pr_branch(&mut self, facts: &Facts) {
+        let rewritten = matches!(&self.state.end.stage, Stage::Blocked(block) if block.cause == BlockCause::Rewritten);
+        if let Some(tidied) = self.state.end.tidied.clone().filter(|tidied| !facts.on_pr.contains(tidied)) {
+            self.state.run.tip = facts.tip.clone();
+            let why = format!("{} no longer holds the tidied tip {}", self.state.run.pr_branch, tidied.short());
+            self.close_questions(Lane::Final);
+            if !rewritten {
+                self.block(Lane::Final, BlockCause::Rewritten, why, None);
+            }
+            return;
+        }
+        if rewritten {
+            self.state.run.tip = facts.tip.clone();
+            self.set_stage(Stage::Waiting);
+        }
+        let lost = self.state.lost_landings(facts);
+        self.state.landed.retain(|landing| !lost.contains(&landing.ticket));
+        for id in lost {
+            let why = format!("{} does not hold its commit {}", self.state.run.pr_branch, self.tip(id).short());
+            self.send_back(id, facts, why);
+            self.put_off_end();
+        }
+        let end = &mut self.state.end.work;
+        end.reviewed.take_if(|reviewed| !facts.on_pr.contains(reviewed));
+        if !facts.on_pr.contains(&self.state.run.tip) {
+            self.state.run.tip = facts.tip.clone();
+            if self.state.landed.is_empty() {
+                self.state.run.start = facts.tip.clone();
+            }
+            for ticket in self.state.tickets.values_mut().filter(|ticket| !ticket.is_merged()) {
+                ticket.regraft |= ticket.work.since.as_ref().is_some_and(|since| !facts.on_pr.contains(since));
+            }
+            self.end_follows_pr_branch();
+        } else if !self.state.run.train.iter().any(|car| car.landing) {
+            self.record_unnoticed_landing(facts);
+            self.follow_pr_branch(facts.tip.clone());
+        }
+    }
+
+    /// The Python driver keeps no record of a landing that is under way.
+    fn record_unnoticed_landing(&mut self, facts: &Facts) {
+        let on_pr = |ticket: &Progress| ticket.work.tip.as_ref().is_some_and(|tip| facts.on_pr.contains(tip));
+        let landed = self.state.tickets.iter().find(|(_, ticket)| ticket.phase == Phase::Merge && on_pr(ticket));
+        if let Some((&ticket, _)) = landed.filter(|_| self.state.run.tip != facts.tip) {
+            self.land(Landing { ticket, from: self.state.run.tip.clone(), to: facts.tip.clone() });
+        }
+    }
+
+    fn reconcile_ticket(&mut self, id: TicketId, facts: &Facts) {
+        let ticket = self.ticket(id);
+        if self.graph.get(id).is_none() || self.state.run.train.iter().any(|car| car.ticket == id && car.landing) {
+            return;
+        }
+        let branch = facts.branches.get(&id);
+        // A branch is made when its first job starts, so a ticket with no commit of its own may have none.
+        let has_commits = ticket.work.tip.is_some() && ticket.work.tip != ticket.work.since;
+        if has_commits && !ticket.is_skipped() && !branch.is_some_and(|branch| branch.holds_tip) {
+            return self.send_back(
+                id,
+                facts,
+                format!("its branch does not hold its recorded tip {}", self.tip(id).short()),
+            );
+        }
+        if let Some(branch) = branch.filter(|it| it.holds_tip && Some(&it.head) != ticket.work.tip.as_ref()) {
+            self.adopt_commits(id, &branch.head);
+        }
+        match &mut self.ticket_mut(id).phase {
+            Phase::Blocked(block) if block.cause == BlockCause::Surroundings => self.reopen(id.into(), "a new start"),
+            Phase::Check(check) => check.red = None,
+            _ => {}
+        }
+    }
+
+    /// The branch is ahead of its recorded tip. Commits that no job of the driver explains are a person's.
+    fn adopt_commits(&mut self, id: TicketId, head: &Sha) {
+        let mid_job = self.ticket(id).work.slot.is_some_and(|slot| self.state.run.unsettled.contains(&slot));
+        let ticket = self.ticket_mut(id);
+        if let Some(role) = ticket.phase.writer() {
+            ticket.work.attempts.entry(role).or_default().interrupted = true;
+            return;
+        }
+        match &mut ticket.phase {
+            Phase::Blocked(block) if block.head.as_ref().is_some_and(|failed| failed != head) => {
+                block.head = Some(head.clone());
+                if !matches!(block.resume, Phase::Pending | Phase::Tests | Phase::Correct { then: Then::Implement, .. })
+                {
+                    (block.resume, ticket.implemented) = (Phase::Check(Check::default()), true);
+                }
+            }
+            Phase::Check(_) | Phase::Merge | Phase::Sidetracked { .. } if !mid_job => self.go_on(id, Then::Check),
+            _ => return,
+        }
+        self.ticket_mut(id).work.tip = Some(head.clone());
+        self.emit(Event::note(
+            Lane::Ticket(id),
+            format!("takes over the commits added to its branch, up to {}", head.short()),
+        ));
+    }
+
+    fn send_back(&mut self, id: TicketId, facts: &Facts, why: String) {
+        let ticket = self.ticket(id);
+        let cut_from_pr = ticket.work.since.as_ref().is_some_and(|since| facts.on_pr.contains(since));
+        let tests = ticket.test_writer_sha.clone().filter(|tests| cut_from_pr && facts.tests.contains(tests));
+        self.start_over(id, tests);
+        self.emit(Event::SentBack { ticket: id, why });
+        // Whatever is stacked on it holds commits that it no longer has.
+        let mut dropped = BTreeSet::from([id]);
+        for &dependent in self.graph.clone().order() {
+            let ticket = self.ticket(dependent);
+            if !ticket.is_merged() && ticket.stacked.keys().any(|blocker| dropped.contains(blocker)) {
+                dropped.insert(dependent);
+                self.start_over(dependent, None);
+                self.emit(Event::SentBack { ticket: dependent, why: format!("it was stacked on ticket {id}") });
+            }
+        }
+    }
+
+    /// Forgets the ticket's work after `tests`, or all of it.
+    fn start_over(&mut self, id: TicketId, tests: Option<Sha>) {
+        self.close_questions(id.into());
+        self.state.run.train.retain(|car| car.ticket != id);
+        let old = std::mem::take(self.ticket_mut(id));
+        let work = Work { slot: old.work.slot.or(Some(super::SlotId::FIRST)), note: old.work.note, ..Work::default() };
+        let mut ticket = Progress { file: old.file, title: old.title, digest: old.digest, work, ..Progress::default() };
+        if tests.is_some() {
+            (ticket.work.tip, ticket.work.since) = (tests.clone(), old.work.since);
+            (ticket.test_writer_sha, ticket.tests, ticket.proof) = (tests, old.tests, old.proof);
+            (ticket.phase, ticket.on_green) = (Phase::Implement, old.on_green);
+        }
+        *self.ticket_mut(id) = ticket;
+    }
+}

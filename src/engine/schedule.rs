@@ -1,0 +1,250 @@
+//! Which tickets are in flight, and whose job gets the next seat.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use super::{Engine, Event, GateJob, Head, Job, JobKind, Lane, Phase, Place, Sha, Stop, Task, Then};
+use crate::config::Role;
+use crate::plan::{Graph, TicketId};
+use crate::problem::Problem;
+
+/// A job that a lane could start, before it has a slot, a seat and a model.
+#[derive(Debug, Clone)]
+pub(super) enum Want {
+    Agent { role: Role, task: Task, aside: bool },
+    Gate { commit: Sha, head: Head, job: GateJob },
+    Rebase(Sha),
+    Plain(JobKind),
+}
+
+#[derive(Debug)]
+pub(super) struct Queue {
+    /// For each ticket, the length of the longest chain that waits behind it.
+    chains: BTreeMap<TicketId, usize>,
+    /// Tickets that are not merged, longest chain first.
+    unfinished: Vec<TicketId>,
+    pub in_flight: BTreeSet<TicketId>,
+    /// A phase changed since the last look at who may fly.
+    pub stale: bool,
+}
+
+impl Queue {
+    pub fn new(graph: &Graph) -> Self {
+        let mut chains = BTreeMap::new();
+        for id in graph.order().iter().rev() {
+            let longest = graph.dependents(*id).iter().filter_map(|dependent| chains.get(dependent)).max();
+            chains.insert(*id, longest.map_or(0, |longest| longest + 1));
+        }
+        Self { chains, unfinished: Vec::new(), in_flight: BTreeSet::new(), stale: true }
+    }
+
+    pub fn remove(&mut self, id: TicketId) {
+        self.unfinished.retain(|other| *other != id);
+    }
+}
+
+impl Engine {
+    pub(super) fn list_unfinished(&mut self) {
+        let chains = &self.queue.chains;
+        let mut unfinished: Vec<_> = chains.keys().copied().filter(|id| !self.ticket(*id).is_merged()).collect();
+        unfinished.sort_by_key(|id| Reverse(chains[id]));
+        self.queue.unfinished = unfinished;
+    }
+
+    pub(super) fn start_all(&mut self, now: Timestamp) {
+        self.start_recoveries();
+        if self.state.run.planning.is_some() {
+            return self.start(Lane::Plan, Want::Agent { role: Role::Planner, task: Task::Plan, aside: false }, now);
+        }
+        loop {
+            self.settle();
+            for (lane, want) in self.wants() {
+                self.start(lane, want, now);
+            }
+            let resting = self.running.is_empty() && self.next.wake.is_none() && self.stop.is_none();
+            if !(resting && self.give_up_on_red_start()) {
+                return;
+            }
+        }
+    }
+
+    /// `--only`: one role on the first ticket that has not landed.
+    pub(super) fn start_only(&mut self, role: Role, now: Timestamp) {
+        self.start_recoveries();
+        let open = |id: &TicketId| !self.ticket(*id).is_merged() && self.ticket(*id).block().is_none();
+        let Some(id) = self.graph.tickets().map(|ticket| ticket.id).find(open) else {
+            if !self.only_done && !matches!(self.standing(), super::Standing::Blocked(_) | super::Standing::Parked) {
+                self.stop(Stop::Refused(Problem::new("--only has no ticket to work on: all have landed")));
+            }
+            return;
+        };
+        if !self.only_done && self.running.is_empty() {
+            let want = Want::Agent { role, task: self.task(id.into(), role), aside: false };
+            self.start(id.into(), want, now);
+        }
+    }
+
+    /// Takes the steps that need no job, until none is left.
+    fn settle(&mut self) {
+        loop {
+            // With nobody in flight, it may have been the end of run that held tickets back.
+            if std::mem::take(&mut self.queue.stale) || self.queue.in_flight.is_empty() {
+                self.admit();
+            }
+            for id in self.queue.in_flight.clone() {
+                if !self.is_busy(id.into()) {
+                    self.settle_ticket(id);
+                }
+            }
+            self.tend_train();
+            if !self.queue.stale {
+                return self.settle_end();
+            }
+        }
+    }
+
+    /// Every job that could start, the most urgent first.
+    fn wants(&self) -> Vec<(Lane, Want)> {
+        let mut tickets: Vec<_> = self.queue.in_flight.iter().copied().collect();
+        tickets.sort_by_cached_key(|id| Reverse((self.queue.chains.get(id), self.minutes_left(*id))));
+        let of_ticket = |id: TicketId| self.ticket_wants(id).into_iter().map(move |want| (Lane::Ticket(id), want));
+        let of_end = self.end_wants().into_iter().map(|want| (Lane::Final, want));
+        self.train_wants().into_iter().chain(tickets.into_iter().flat_map(of_ticket)).chain(of_end).collect()
+    }
+
+    /// A rough size of the agent work that a ticket still needs. Only the order of the values matters.
+    fn minutes_left(&self, id: TicketId) -> u32 {
+        let ticket = self.ticket(id);
+        let later_rounds = 20 >> ticket.work.round.min(4);
+        later_rounds
+            + match ticket.phase {
+                Phase::Pending | Phase::Tests | Phase::TakeIn(Then::Begin) => 47,
+                _ if !ticket.implemented => 37,
+                Phase::Fix | Phase::Correct { .. } => 20,
+                Phase::Check(_) if ticket.work.reviewed.is_none() => 12,
+                _ => 8,
+            }
+    }
+
+    fn admit(&mut self) {
+        // A ticket whose blocker stopped flying keeps its work and waits.
+        while let Some(id) = self.queue.in_flight.iter().copied().find(|id| !self.may_fly(*id)) {
+            self.queue.in_flight.remove(&id);
+        }
+        if self.end_holds_tickets_back() {
+            return;
+        }
+        let unfinished = std::mem::take(&mut self.queue.unfinished);
+        let is_pending = |engine: &Self, id: TicketId| engine.ticket(id).phase == Phase::Pending;
+        for pending in [false, true] {
+            for &id in &unfinished {
+                if is_pending(self, id) != pending || self.queue.in_flight.contains(&id) || !self.may_fly(id) {
+                    continue;
+                }
+                if pending && (self.is_crowded(id) || self.start_is_red()) {
+                    break;
+                }
+                // Work that lies in a slot goes on even beside an overlap: nothing else would free the slot.
+                if self.ticket(id).work.pinned || !self.overlaps_one_in_flight(id) {
+                    self.queue.in_flight.insert(id);
+                    self.put_off_end();
+                }
+            }
+        }
+        self.queue.unfinished = unfinished;
+    }
+
+    fn may_fly(&self, id: TicketId) -> bool {
+        let ticket = self.ticket(id);
+        let carries = |blocker: &TicketId| {
+            let stacks = self.policy.eager || ticket.stacked.contains_key(blocker);
+            let flying = self.queue.in_flight.contains(blocker) && self.ticket(*blocker).implemented;
+            self.ticket(*blocker).is_merged() || (stacks && !ticket.unstackable && flying)
+        };
+        !ticket.is_merged() && ticket.block().is_none() && self.blockers(id).iter().all(carries)
+    }
+
+    pub(super) fn blockers(&self, id: TicketId) -> &[TicketId] {
+        self.graph.get(id).map_or(&[], |ticket| &ticket.blocked_by)
+    }
+
+    /// Whether enough tickets that matter as much are in flight to keep every slot in use. More would only
+    /// drift further from the PR tip, and land later.
+    fn is_crowded(&self, id: TicketId) -> bool {
+        let chain = self.queue.chains.get(&id);
+        let competes = |other: &&TicketId| {
+            let waits_for_blocker = self.ticket(**other).phase == Phase::Merge && !self.is_in_train(**other);
+            self.queue.chains.get(other) >= chain && !waits_for_blocker
+        };
+        self.queue.in_flight.iter().filter(competes).count() >= self.policy.max_slots()
+    }
+
+    fn overlaps_one_in_flight(&self, id: TicketId) -> bool {
+        let Some(ticket) = self.graph.get(id) else { return false };
+        let beneath = self.unlanded_ancestors(id);
+        let others = self.queue.in_flight.iter().filter(|other| !beneath.contains(other));
+        others.filter_map(|other| self.graph.get(*other)).any(|other| ticket.overlaps(other))
+    }
+
+    fn start(&mut self, lane: Lane, want: Want, now: Timestamp) {
+        if self.stop.is_some() || self.jobs_of(lane).any(|job| want.is_met_by(&job.kind)) {
+            return;
+        }
+        if self.policy.deadline.is_some_and(|deadline| now >= deadline) {
+            return self.stop(Stop::Halted(Problem::new("--max-time is reached").hint("start again to go on")));
+        }
+        let kind = match want {
+            Want::Agent { role, task, aside } => self.seat_agent(lane, role, task, aside, now),
+            Want::Gate { commit, head, job } => self.seat_gate(lane, commit, head, job),
+            Want::Rebase(onto) => {
+                self.find_place(lane, self.tip(lane), Head::Branch, false).map(|place| JobKind::Rebase(place, onto))
+            }
+            Want::Plain(kind) => Some(kind),
+        };
+        if let Some(kind) = kind {
+            self.launch(lane, kind);
+        }
+        if let Some(deadline) = self.policy.deadline.filter(|_| self.next.wake.is_some()) {
+            self.wake_at(deadline);
+        }
+    }
+
+    pub(super) fn launch(&mut self, lane: Lane, kind: JobKind) {
+        self.state.run.last_job.0 += 1;
+        let id = self.state.run.last_job;
+        if let Some(place) = kind.place() {
+            self.take_slot(lane, place);
+        }
+        match &kind {
+            JobKind::Agent(place, job) if job.recover.is_none() => self.agent_started(id, lane, place, job),
+            JobKind::Gate(Place { slot, commit, .. }, job) => {
+                let (slot, commit, purpose) = (*slot, commit.clone(), job.purpose);
+                self.emit(Event::GateStarted { job: id, lane, purpose, commit, slot });
+            }
+            JobKind::Move { .. } => {
+                self.state
+                    .run
+                    .train
+                    .iter_mut()
+                    .filter(|car| lane == car.ticket.into())
+                    .for_each(|car| car.landing = true);
+            }
+            _ => {}
+        }
+        let job = Job { id, lane, kind };
+        self.running.insert(id, job.clone());
+        self.next.start.push(job);
+    }
+}
+
+impl Want {
+    fn is_met_by(&self, running: &JobKind) -> bool {
+        match (self, running) {
+            (Want::Agent { role, .. }, JobKind::Agent(_, job)) => job.role == *role,
+            (Want::Gate { .. }, JobKind::Gate(..)) | (Want::Rebase(_) | Want::Plain(_), _) => true,
+            _ => false,
+        }
+    }
+}

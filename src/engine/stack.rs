@@ -1,0 +1,99 @@
+//! Taking other work into a ticket's branch: the PR tip, and with `--eager` the tips of blockers that have not landed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::schedule::Want;
+use super::{Engine, Event, JobKind, Landing, Lane, Phase, Sha, TakeInJob, TakenIn, Then};
+use crate::plan::TicketId;
+
+impl Engine {
+    fn unlanded_blockers(&self, id: TicketId) -> impl Iterator<Item = TicketId> {
+        self.blockers(id).iter().copied().filter(|blocker| !self.ticket(*blocker).is_merged())
+    }
+
+    pub(super) fn unlanded_ancestors(&self, id: TicketId) -> BTreeSet<TicketId> {
+        let (mut found, mut to_visit) = (BTreeSet::new(), vec![id]);
+        while let Some(id) = to_visit.pop() {
+            to_visit.extend(self.unlanded_blockers(id).filter(|blocker| found.insert(*blocker)));
+        }
+        found
+    }
+
+    /// Where to read what each blocker changed.
+    pub(super) fn blockers_changes(&self, id: TicketId) -> Vec<Landing> {
+        let change = |blocker: &TicketId| match self.ticket(id).stacked.get(blocker) {
+            Some(tip) => Some(Landing { ticket: *blocker, from: self.since(*blocker), to: tip.clone() }),
+            None => self.state.landed.iter().rev().find(|landing| landing.ticket == *blocker).cloned(),
+        };
+        self.blockers(id).iter().filter_map(change).collect()
+    }
+
+    /// The blocker's newest tip, unless that would trade a green one for one that is not.
+    fn best_tip(&self, id: TicketId, blocker: TicketId) -> Sha {
+        let work = &self.ticket(blocker).work;
+        let held = self.ticket(id).stacked.get(&blocker).filter(|tip| work.green_gates.contains(tip));
+        held.filter(|_| !work.is_green()).cloned().unwrap_or_else(|| self.tip(blocker))
+    }
+
+    pub(super) fn stands_on_green(&self, id: TicketId) -> bool {
+        self.ticket(id).stacked.iter().all(|(blocker, tip)| self.work((*blocker).into()).green_gates.contains(tip))
+    }
+
+    pub(super) fn settle_stack(&mut self, id: TicketId) {
+        let ticket = self.ticket(id);
+        if ticket.phase == Phase::Pending {
+            if self.unlanded_blockers(id).next().is_some() {
+                self.begin(id);
+                self.set_phase(id, Phase::TakeIn(Then::Begin));
+            }
+            return;
+        }
+        let has_newer_green = |(blocker, tip): (&TicketId, &Sha)| {
+            let work = self.work((*blocker).into());
+            self.ticket(*blocker).is_merged() || (work.is_green() && work.tip.as_ref() != Some(tip))
+        };
+        // An implementer that has begun keeps its footing; the train takes in the rest.
+        let fresh = ticket.work.attempts.is_empty() && !ticket.work.pinned;
+        if (fresh || !self.stands_on_green(id)) && ticket.stacked.iter().any(has_newer_green) {
+            self.set_phase(id, Phase::TakeIn(Then::Implement));
+        }
+    }
+
+    pub(super) fn take_in(&self, id: TicketId) -> Want {
+        Want::Plain(JobKind::TakeIn(TakeInJob {
+            pr_tip: self.state.run.tip.clone(),
+            stacked: self.unlanded_blockers(id).map(|blocker| (blocker, self.best_tip(id, blocker))).collect(),
+            tip: self.tip(id),
+            graft: self.ticket(id).regraft.then(|| self.since(id)),
+            locks: self.locks(id.into()),
+        }))
+    }
+
+    pub(super) fn take_in_ended(&mut self, lane: Lane, stacked: BTreeMap<TicketId, Sha>, taken: TakenIn) {
+        let Lane::Ticket(id) = lane else { return };
+        let Phase::TakeIn(then) = self.ticket(id).phase else { return };
+        if taken == TakenIn::Unstackable {
+            self.ticket_mut(id).unstackable = true;
+            self.queue.stale = true;
+            return self.emit(Event::note(lane, "its blockers' tips do not merge, so it waits for them to land"));
+        }
+        let on_green = !self.state.landed.is_empty() || !stacked.is_empty();
+        let ticket = self.ticket_mut(id);
+        (ticket.stacked, ticket.on_green, ticket.regraft) = (stacked, on_green, false);
+        ticket.work.pinned = false;
+        match taken {
+            TakenIn::Clean { merge, tests } => {
+                ticket.work.reviewed = Some(merge.commit.clone()).filter(|_| ticket.work.is_reviewed());
+                (ticket.work.since, ticket.work.tip) = (Some(merge.onto), Some(merge.commit.clone()));
+                ticket.tests.extend(tests);
+                self.emit(Event::TookIn { ticket: id, commit: merge.commit });
+                if !merge.restored.is_empty() {
+                    self.emit(Event::Restored { ticket: id, files: merge.restored });
+                }
+                self.go_on(id, then);
+            }
+            TakenIn::Conflict { onto } => self.set_phase(id, Phase::Resolve { onto, then }),
+            TakenIn::Unstackable => {}
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! What a person can tell a run: an answer, a retry, a skip, a pause.
+
+use serde::{Deserialize, Serialize};
+
+use super::question::{ACCEPT, OVERRULE_TEST};
+use super::{BlockCause, Check, Engine, Event, Finding, Lane, Phase, Question, Stage, State, Stop, Then};
+use crate::plan::TicketId;
+use crate::problem::{Problem, Result};
+use crate::text::list;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "request", rename_all = "kebab-case")]
+pub enum Request {
+    Answer { question: String, option: String },
+    Retry { lane: Lane, note: String },
+    Skip { ticket: TicketId },
+    Pause,
+}
+
+impl State {
+    /// Whether the request makes sense for the run as it stands.
+    pub fn allows(&self, request: &Request) -> Result<()> {
+        let ticket = |id: &TicketId| {
+            let hint = format!("its tickets are {}", list(self.tickets.keys()));
+            self.tickets.get(id).ok_or_else(|| Problem::new(format!("the run has no ticket {id}")).hint(hint))
+        };
+        let is_blocked = |lane: &Lane| match lane {
+            Lane::Ticket(id) => self.tickets.get(id).is_some_and(|ticket| ticket.block().is_some()),
+            Lane::Final => matches!(self.end.stage, Stage::Blocked(_)),
+            Lane::Plan => false,
+        };
+        match request {
+            Request::Answer { question, option } => self.allows_answer(question, option),
+            Request::Retry { lane, .. } if is_blocked(lane) => Ok(()),
+            Request::Retry { lane, .. } => {
+                lane.ticket().as_ref().map(ticket).transpose()?;
+                let hint = match list(self.lanes().map(|(lane, _)| lane).filter(is_blocked)) {
+                    none if none.is_empty() => "nothing is blocked; start the run to go on".to_owned(),
+                    blocked => format!("these are blocked: {blocked}"),
+                };
+                Err(Problem::new(format!("{lane} is not blocked, so there is nothing to retry")).hint(hint))
+            }
+            Request::Skip { ticket: id } => {
+                let landing = self.run.train.iter().any(|car| car.ticket == *id && car.landing);
+                match ticket(id)?.is_merged() || landing {
+                    true => {
+                        Err(Problem::new(format!("ticket {id} has landed")).hint("revert its commit after the run"))
+                    }
+                    false => Ok(()),
+                }
+            }
+            Request::Pause => Ok(()),
+        }
+    }
+
+    fn allows_answer(&self, id: &str, option: &str) -> Result<()> {
+        let Some(question) = self.run.questions.iter().find(|question| question.id == id) else {
+            let hint = match list(self.open_questions().map(|question| &question.id)) {
+                none if none.is_empty() => "no question is open".to_owned(),
+                open => format!("the open questions are {open}"),
+            };
+            return Err(Problem::new(format!("there is no question {id}")).hint(hint));
+        };
+        if !question.options.iter().any(|choice| choice.id == option) {
+            let mut hint = format!("its options are {}", list(question.options.iter().map(|choice| &choice.id)));
+            if option == ACCEPT && question.finding.as_ref().is_some_and(Finding::is_by_driver) {
+                hint += &format!("; the driver's own findings cannot be accepted, so use `retry {}`", question.ticket);
+            }
+            return Err(Problem::new(format!("{id} has no option {option}")).hint(hint));
+        }
+        match &question.answer {
+            // The same command line is often run again, with its answers.
+            Some(given) if given != option && !question.is_open() && !question.closed => {
+                Err(Problem::new(format!("{id} is already answered with {given}")).hint("leave that answer out"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Engine {
+    pub fn steer(&mut self, request: Request) -> Result<()> {
+        self.state.allows(&request)?;
+        match request {
+            Request::Answer { question, option } => self.answer(&question, option),
+            Request::Retry { lane, note } => {
+                self.work_mut(lane).note = note;
+                self.retry(lane, "a retry was asked for");
+            }
+            Request::Skip { ticket } => {
+                self.close_questions(ticket.into());
+                self.block(ticket.into(), BlockCause::Skipped, "skipped".to_owned(), None);
+            }
+            Request::Pause => self.stop(Stop::Halted(Problem::new("paused").hint("start again to go on"))),
+        }
+        self.queue.stale = true;
+        Ok(())
+    }
+
+    pub(super) fn ask(&mut self, questions: Vec<Question>) {
+        self.state.run.stops += 1;
+        for mut question in questions {
+            let earlier =
+                self.state.run.questions.iter().filter_map(|earlier| {
+                    earlier.id.strip_prefix(&question.id)?.strip_prefix('-')?.parse::<u32>().ok()
+                });
+            question.id = format!("{}-{}", question.id, earlier.max().unwrap_or(0).saturating_add(1));
+            question.stop = self.state.run.stops;
+            self.emit(Event::Asked { id: question.id.clone(), title: question.title.clone() });
+            self.state.run.questions.push(question);
+        }
+    }
+
+    pub(super) fn ask_about_findings(&mut self, lane: Lane) {
+        let work = self.work(lane);
+        // The end of run counts finished reviews, so its last record has the number before.
+        let round = work.round.saturating_sub(u32::from(lane == Lane::Final));
+        let record = format!(".agent/implement/{lane}/findings-{round}.json");
+        self.ask(work.open.iter().map(|finding| Question::finding(lane, finding, record.clone())).collect());
+    }
+
+    pub(super) fn close_questions(&mut self, lane: Lane) {
+        let open = self.state.run.questions.iter_mut().filter(|question| question.ticket == lane && question.is_open());
+        open.for_each(|question| question.closed = true);
+    }
+
+    fn answer(&mut self, id: &str, option: String) {
+        let Some(question) = self.state.run.questions.iter_mut().find(|question| question.id == id) else { return };
+        if !question.is_open() || question.answer.as_ref() == Some(&option) {
+            return;
+        }
+        question.answer = Some(option);
+        let (lane, stop, text) = (question.ticket, question.stop, question.ruling().unwrap_or_default());
+        self.emit(Event::Ruling { text });
+        if self.state.open_questions().any(|question| question.ticket == lane) {
+            return;
+        }
+        let asked_together = self.state.run.questions.iter().filter(|it| it.ticket == lane && it.stop == stop);
+        let overruled = asked_together.filter(|question| question.answer.as_deref() == Some(OVERRULE_TEST));
+        let requests: Vec<_> = overruled.map(|question| question.subject.clone()).collect();
+        self.work_mut(lane).open.clear();
+        self.reopen(lane, "its questions are answered");
+        if let Some(id) = lane.ticket().filter(|_| !requests.is_empty()) {
+            self.ticket_mut(id).corrections += 1;
+            self.set_phase(id, Phase::Correct { requests, then: Then::Implement });
+        }
+    }
+
+    /// Reopens a blocked lane with a new set of rounds.
+    pub(super) fn retry(&mut self, lane: Lane, why: &str) {
+        self.close_questions(lane);
+        match lane {
+            Lane::Ticket(id) => {
+                let ticket = self.ticket_mut(id);
+                ticket.rounds_from = ticket.work.round;
+            }
+            _ => self.state.end.batch = None,
+        }
+        self.reopen(lane, why);
+    }
+
+    pub(super) fn reopen(&mut self, lane: Lane, why: &str) {
+        // What the driver found may have been mended outside the run, so it looks again before a fixer is paid.
+        let look_again = self.work(lane).open.iter().any(Finding::is_by_driver);
+        match lane {
+            Lane::Ticket(id) => {
+                let Some(block) = self.ticket(id).block().filter(|_| self.graph.get(id).is_some()) else { return };
+                let phase = match &block.resume {
+                    Phase::Fix if look_again => Phase::Check(Check::default()),
+                    Phase::Check(check) => Phase::Check(Check { red: None, ..check.clone() }),
+                    phase => phase.clone(),
+                };
+                self.set_phase(id, phase);
+            }
+            _ => {
+                let Stage::Blocked(block) = self.state.end.stage.clone() else { return };
+                let stage = match block.resume {
+                    _ if block.cause == BlockCause::Rewritten => self.adopt_rewritten_branch(),
+                    Stage::Rebase(_) | Stage::Resolve(_) => Stage::Waiting,
+                    Stage::Fix if look_again => Stage::Check(Check::default()),
+                    Stage::Check(check) => Stage::Check(Check { red: None, ..check }),
+                    stage => stage,
+                };
+                self.set_stage(stage);
+            }
+        }
+        self.emit(Event::Reopened { lane, why: why.to_owned() });
+    }
+
+    /// Takes the PR branch as a person left it, to be gated and reviewed whole.
+    fn adopt_rewritten_branch(&mut self) -> Stage {
+        let end = &mut self.state.end;
+        let tip = self.state.run.tip.clone();
+        (end.tidied, end.work.tip, end.work.reviewed) = (Some(tip.clone()), Some(tip), None);
+        end.tidied_landings = self.state.landed.len();
+        end.commits.clear();
+        self.state
+            .tickets
+            .values_mut()
+            .for_each(|ticket| ticket.regraft = !ticket.is_merged() && ticket.work.tip.is_some());
+        Stage::Waiting
+    }
+}
