@@ -4,6 +4,7 @@ pub mod agent;
 pub mod config;
 pub mod engine;
 pub mod forge;
+pub mod git;
 pub mod plan;
 pub mod problem;
 pub mod process;

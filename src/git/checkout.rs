@@ -1,0 +1,172 @@
+//! Commands that change a worktree.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use super::{Git, Operation};
+use crate::engine::Sha;
+use crate::problem::Result;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Target<'a> {
+    Detached(&'a Sha),
+    Branch(&'a str),
+    /// Fails if the branch exists.
+    NewBranch(&'a str, &'a Sha),
+    /// Moves the branch there, or makes it.
+    ResetBranch(&'a str, &'a Sha),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Worktree {
+    pub path: PathBuf,
+    pub branch: Option<String>,
+    /// The reason, which may be empty.
+    pub locked: Option<String>,
+}
+
+const PLAIN_REBASE: [&str; 5] = [
+    "rebase.autoSquash=false",
+    "rebase.autoStash=false",
+    "rebase.rebaseMerges=false",
+    "rebase.updateRefs=false",
+    "commit.cleanup=whitespace",
+];
+
+impl Git {
+    /// Never overwrites a changed, untracked or ignored file.
+    pub async fn switch(&self, target: Target<'_>) -> Result<()> {
+        let args = match target {
+            Target::Detached(commit) => vec!["--detach", commit],
+            Target::Branch(name) => vec!["--no-guess", name],
+            Target::NewBranch(name, commit) => vec!["--no-track", "-c", name, commit],
+            Target::ResetBranch(name, commit) => vec!["--no-track", "-C", name, commit],
+        };
+        self.call(["switch", "-q", "--no-overwrite-ignore"]).args(args).slow_if(self.shared.has_hooks).run().await
+    }
+
+    /// Lets go of the branch, and touches no file.
+    pub async fn detach(&self, at: &Sha) -> Result<()> {
+        self.call(["update-ref", "--no-deref", "-m", "implement-spec: detach", "HEAD", at]).run().await
+    }
+
+    /// Drops the changes to tracked files and any unfinished operation. Save them first.
+    pub async fn drop_changes(&self, operation: Option<Operation>) -> Result<()> {
+        let quits: &[&str] = match operation {
+            Some(Operation::Rebase) => &["rebase"],
+            Some(Operation::Other) => &["am", "rebase", "cherry-pick"],
+            Some(Operation::Merge) | None => &[],
+        };
+        for verb in quits {
+            // Only the one that is under way succeeds.
+            self.call([verb, "--quit"]).output().await?;
+        }
+        self.call(["reset", "-q", "--hard"]).slow().run().await
+    }
+
+    /// Deletes these untracked paths, but no ignored file and no repository inside them. Save them first.
+    pub async fn delete_untracked(&self, paths: &[&str]) -> Result<()> {
+        for paths in paths.chunks(200) {
+            self.call(["clean", "-q", "-f", "-d"]).paths(paths).run().await?;
+        }
+        Ok(())
+    }
+
+    /// Writes a path of a commit into the worktree, and not into the index.
+    pub async fn restore_file(&self, source: &Sha, path: &str) -> Result<()> {
+        self.call(["restore", "--worktree", "--overlay", "--source", source]).paths([path]).slow().run().await
+    }
+
+    /// Brings the files from one commit to another without moving a ref. Fails rather than overwrite a change.
+    pub async fn update_files(&self, from: &Sha, to: &Sha) -> Result<()> {
+        self.call(["update-index", "-q", "--ignore-submodules", "--refresh"]).output().await?;
+        self.call(["read-tree", "-m", "-u", from, to]).slow().run().await
+    }
+
+    /// Merges `commit` into HEAD and stops before the commit, with or without conflicts.
+    pub async fn begin_merge(&self, commit: &Sha, message: &str) -> Result<()> {
+        let options = ["--no-ff", "--no-commit", "--no-autostash", "--no-verify-signatures", "--no-overwrite-ignore"];
+        let call = self.call(["merge", "-q"]).args(options).args(["-m", message, commit]).slow();
+        self.expecting(call, Operation::Merge).await
+    }
+
+    /// Rebases HEAD's branch, and stops at the first conflict.
+    pub async fn begin_rebase(&self, onto: &Sha) -> Result<()> {
+        let options = ["--merge", "--no-fork-point", "--empty=keep", "--reapply-cherry-picks"];
+        let call = self.call(["rebase", "-q"]).args(options).args([&**onto]).config(&PLAIN_REBASE).slow();
+        self.expecting(call, Operation::Rebase).await
+    }
+
+    pub async fn abort_rebase(&self) -> Result<()> {
+        self.call(["rebase", "--abort"]).slow().run().await
+    }
+
+    /// Runs a command that may stop at a conflict, which is no failure.
+    async fn expecting(&self, call: super::Call<'_>, operation: Operation) -> Result<()> {
+        let output = call.output().await?;
+        if !output.exit.success() {
+            let status = self.status().await?;
+            if status.operation != Some(operation) || (status.unmerged.is_empty() && operation == Operation::Rebase) {
+                return Err(call.failure(&output));
+            }
+        }
+        Ok(())
+    }
+
+    /// Commits everything in the worktree but `left_out`, finishing a merge or going on with a rebase.
+    /// The inner error is git's reason for refusing, such as a hook's.
+    pub async fn commit_all(
+        &self,
+        message: &str,
+        left_out: &[&str],
+        operation: Option<Operation>,
+    ) -> Result<Result<()>> {
+        if let Err(problem) = self.add_all(left_out, None).await {
+            return Ok(Err(problem));
+        }
+        Ok(match operation {
+            Some(Operation::Rebase) => {
+                let call = self.call(["rebase", "--continue"]).config(&PLAIN_REBASE[..4]).slow();
+                self.expecting(call, Operation::Rebase).await
+            }
+            _ => self.call(["commit", "-q", "--cleanup=whitespace", "-F", "-"]).input(message).slow().run().await,
+        })
+    }
+
+    pub async fn update_submodules(&self) -> Result<()> {
+        if !self.worktree.join(".gitmodules").exists() {
+            return Ok(());
+        }
+        self.call(["submodule", "-q", "update", "--init", "--recursive", "--checkout"]).unbound().slow().run().await
+    }
+
+    pub async fn worktrees(&self) -> Result<Vec<Worktree>> {
+        let mut worktrees: Vec<Worktree> = Vec::new();
+        for field in self.call(["worktree", "list", "--porcelain", "-z"]).text().await?.split('\0') {
+            match (field.split_once(' ').unwrap_or((field, "")), worktrees.last_mut()) {
+                (("worktree", path), _) => worktrees.push(Worktree { path: path.into(), branch: None, locked: None }),
+                (("branch", name), Some(last)) => last.branch = name.strip_prefix("refs/heads/").map(str::to_owned),
+                (("locked", reason), Some(last)) => last.locked = Some(reason.to_owned()),
+                _ => {}
+            }
+        }
+        Ok(worktrees)
+    }
+
+    /// Adds a detached worktree with no files yet. It is locked with `reason`, which marks it from its first
+    /// instant. `replacing` takes over the entry of one whose folder is gone.
+    pub async fn add_worktree(&self, path: &Path, commit: &Sha, reason: &str, replacing: bool) -> Result<()> {
+        let call = self.call(["worktree", "add", "-q", "--no-checkout", "--detach", "--lock", "--reason", reason]);
+        let call = call.args(replacing.then_some(["-f", "-f"]).into_iter().flatten());
+        call.args([path.as_os_str(), OsStr::new(&**commit)]).unbound().slow().run().await
+    }
+
+    /// Writes the files of a worktree that was just added.
+    pub async fn fill_worktree(&self) -> Result<()> {
+        self.call(["checkout", "-q", "--force", "--detach", "HEAD"]).slow().run().await
+    }
+
+    pub async fn unlock_worktree(&self, path: &Path) -> Result<()> {
+        self.call(["worktree", "unlock"]).args([path]).run().await
+    }
+}

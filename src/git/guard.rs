@@ -1,0 +1,242 @@
+//! The config and the hooks that all worktrees share. No agent may change them.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::repository::config_entries;
+use super::{Git, Repository};
+use crate::problem::{AboutFile, Result};
+use crate::text::list;
+
+type Entries = Vec<(String, String)>;
+
+pub struct Guard {
+    /// Not guarded itself, and only ever reads the files that it is given.
+    git: Git,
+    config: PathBuf,
+    hooks: PathBuf,
+    /// Where git looks for hooks, which `core.hooksPath` may put among the tracked files.
+    active_hooks: PathBuf,
+    /// Where the baseline is kept for a start after a crash.
+    copy: PathBuf,
+    baseline: RefCell<Baseline>,
+    mending: tokio::sync::Mutex<()>,
+    /// How many commands are running whose changes are meant to stay.
+    trusted: Cell<u32>,
+    breaches: Cell<u64>,
+    report: Box<dyn Fn(Undone)>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Baseline {
+    config: Vec<u8>,
+    hooks: BTreeMap<String, Hook>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) enum Hook {
+    File { mode: u32, content: Vec<u8> },
+    Link(PathBuf),
+}
+
+/// A change that was taken back.
+pub struct Undone {
+    pub what: String,
+    /// The changed file's name and content, in case they were a person's own.
+    pub name: String,
+    pub content: Vec<u8>,
+}
+
+impl Guard {
+    /// `after_crash` takes the baseline that the last driver kept in `copy`, and not the files as they are.
+    pub fn new(
+        repository: &Repository,
+        copy: PathBuf,
+        after_crash: bool,
+        report: impl Fn(Undone) + 'static,
+    ) -> Result<Self> {
+        let (config, hooks) = (repository.common.join("config"), repository.common.join("hooks"));
+        let kept = fs::read(&copy).ok().filter(|_| after_crash).and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let baseline = match kept {
+            Some(baseline) => baseline,
+            None => Baseline { config: fs::read(&config).about(&config)?, hooks: hook_files(&hooks) },
+        };
+        let guard = Self {
+            git: repository.git.clone(),
+            config,
+            hooks,
+            active_hooks: repository.hooks.clone(),
+            copy,
+            baseline: RefCell::new(baseline),
+            mending: tokio::sync::Mutex::new(()),
+            trusted: Cell::new(0),
+            breaches: Cell::new(0),
+            report: Box::new(report),
+        };
+        guard.keep_baseline()?;
+        Ok(guard)
+    }
+
+    fn keep_baseline(&self) -> Result<()> {
+        // A remote's address can hold a token, so the copy is for its owner alone.
+        let file = fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&self.copy);
+        file.and_then(|mut file| file.write_all(&serde_json::to_vec(&*self.baseline.borrow())?)).about(&self.copy)
+    }
+
+    /// Counts the changes undone so far.
+    pub fn breaches(&self) -> u64 {
+        self.breaches.get()
+    }
+
+    pub(super) fn hook_names(&self) -> Vec<String> {
+        hook_files(&self.active_hooks).into_keys().collect()
+    }
+
+    /// What `work` changes is kept: it is `--prepare`, or git making a slot.
+    pub async fn trusting<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        self.mend().await?;
+        self.trusted.set(self.trusted.get() + 1);
+        let result = work.await;
+        let mended = self.mend().await;
+        self.trusted.set(self.trusted.get() - 1);
+        mended.map(|()| result)
+    }
+
+    pub async fn mend(&self) -> Result<()> {
+        self.mend_config().await?;
+        self.mend_hooks()
+    }
+
+    fn undone(&self, what: String, name: &str, content: Vec<u8>) {
+        self.breaches.set(self.breaches.get() + 1);
+        (self.report)(Undone { what, name: name.to_owned(), content });
+    }
+
+    pub(super) async fn mend_config(&self) -> Result<()> {
+        let _turn = self.mending.lock().await;
+        let found = fs::read(&self.config).unwrap_or_default();
+        let baseline = self.baseline.borrow().config.clone();
+        if found == baseline {
+            return Ok(());
+        }
+        let folder = self.config.parent().unwrap_or(&self.config);
+        let scratch = tempfile::NamedTempFile::new_in(folder).about(folder)?;
+        let after = self.entries(scratch.path(), &found).await?;
+        let before = self.entries(scratch.path(), &baseline).await?.unwrap_or_default();
+        let changed = after.as_ref().map_or_else(BTreeSet::new, |after| changed_keys(&before, after));
+        let (kept, undone): (Vec<_>, Vec<_>) = changed.into_iter().partition(|key| self.may_change(key, &before));
+        if !kept.is_empty() && undone.is_empty() {
+            self.baseline.borrow_mut().config = found;
+            return self.keep_baseline();
+        }
+        for key in &kept {
+            let edit = || self.config_call(scratch.path());
+            edit().args(["--unset-all", "--", key]).output().await?;
+            for (_, value) in after.iter().flatten().filter(|(found, _)| found == key) {
+                edit().args(["--add", "--", key, value]).run().await?;
+            }
+        }
+        let mended = fs::read(scratch.path()).about(scratch.path())?;
+        let permissions = self.config.metadata().map_or(fs::Permissions::from_mode(0o644), |found| found.permissions());
+        fs::set_permissions(scratch.path(), permissions).about(scratch.path())?;
+        scratch.persist(&self.config).map_err(|error| error.error).about(&self.config)?;
+        self.baseline.borrow_mut().config = mended;
+        let keys = if undone.is_empty() { "its text".to_owned() } else { list(undone) };
+        self.undone(format!("the shared git config ({keys})"), "config", found);
+        self.keep_baseline()
+    }
+
+    fn config_call(&self, file: &Path) -> super::Call<'_> {
+        // No repository, so that a broken config cannot stop the git that reads it.
+        self.git.call(["config", "--file"]).args([file]).unbound().env("GIT_DIR", "/dev/null")
+    }
+
+    /// The entries of `bytes`, which are left in `scratch`. `None` if git cannot read them.
+    async fn entries(&self, scratch: &Path, bytes: &[u8]) -> Result<Option<Entries>> {
+        fs::write(scratch, bytes).about(scratch)?;
+        Ok(self.config_call(scratch).args(["--list", "-z"]).text().await.ok().as_deref().map(config_entries))
+    }
+
+    /// What people and other runs add in the ordinary way, and what a trusted command sets.
+    fn may_change(&self, key: &str, before: &Entries) -> bool {
+        let section = |key: &str| key.rsplit_once('.').map(|(section, _)| section.to_owned());
+        let new_remote = key.starts_with("remote.") && before.iter().all(|(known, _)| section(known) != section(key));
+        let trusted = self.trusted.get() > 0 && !matches!(key, "core.worktree" | "core.bare");
+        trusted || new_remote || ["branch.", "submodule.", "lfs."].iter().any(|start| key.starts_with(start))
+    }
+
+    fn mend_hooks(&self) -> Result<()> {
+        let found = hook_files(&self.hooks);
+        let baseline = self.baseline.borrow().hooks.clone();
+        if found == baseline {
+            return Ok(());
+        }
+        for name in found.keys().chain(baseline.keys()).collect::<BTreeSet<_>>() {
+            let (now, before, path) = (found.get(name), baseline.get(name), self.hooks.join(name));
+            if now == before || self.trusted.get() > 0 || (before.is_none() && now.is_some_and(Hook::is_git_lfs)) {
+                continue;
+            }
+            if now.is_some() {
+                fs::remove_file(&path).about(&path)?;
+            }
+            if let Some(hook) = before {
+                fs::create_dir_all(&self.hooks).and_then(|()| hook.write(&path)).about(&path)?;
+            }
+            let content = match now {
+                Some(Hook::File { content, .. }) => content.clone(),
+                Some(Hook::Link(target)) => format!("a link to {}\n", target.display()).into_bytes(),
+                None => Vec::new(),
+            };
+            self.undone(format!("the git hook {name}"), name, content);
+        }
+        self.baseline.borrow_mut().hooks = hook_files(&self.hooks);
+        self.keep_baseline()
+    }
+}
+
+fn changed_keys(before: &Entries, after: &Entries) -> BTreeSet<String> {
+    let values = |entries: &Entries| {
+        let mut values: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        entries.iter().for_each(|(key, value)| values.entry(key.clone()).or_default().push(value.clone()));
+        values
+    };
+    let (before, after) = (values(before), values(after));
+    before.keys().chain(after.keys()).filter(|key| before.get(*key) != after.get(*key)).cloned().collect()
+}
+
+pub(super) fn hook_files(folder: &Path) -> BTreeMap<String, Hook> {
+    let read = |entry: fs::DirEntry| {
+        let name = entry.file_name().into_string().ok().filter(|name| !name.ends_with(".sample"))?;
+        if let Ok(target) = fs::read_link(entry.path()) {
+            return Some((name, Hook::Link(target)));
+        }
+        let mode = entry.metadata().ok().filter(fs::Metadata::is_file)?.permissions().mode();
+        Some((name, Hook::File { mode, content: fs::read(entry.path()).ok()? }))
+    };
+    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(read).collect()
+}
+
+impl Hook {
+    /// git-lfs installs its hooks whenever its filter runs.
+    fn is_git_lfs(&self) -> bool {
+        let Hook::File { content, .. } = self else { return false };
+        let text = String::from_utf8_lossy(content);
+        let lines: Vec<_> = text.lines().collect();
+        matches!(lines[..], ["#!/bin/sh", check, call] if check.starts_with("command -v git-lfs") && call.starts_with("git lfs "))
+    }
+
+    fn write(&self, path: &Path) -> std::io::Result<()> {
+        match self {
+            Hook::File { mode, content } => {
+                fs::write(path, content).and_then(|()| fs::set_permissions(path, fs::Permissions::from_mode(*mode)))
+            }
+            Hook::Link(target) => std::os::unix::fs::symlink(target, path),
+        }
+    }
+}

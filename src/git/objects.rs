@@ -1,0 +1,105 @@
+//! Making trees and commits without touching a worktree or a ref.
+
+use std::path::Path;
+
+use super::{Git, parse_sha};
+use crate::engine::{Blob, Sha};
+use crate::problem::{AboutFile, Result};
+use crate::process::Exit;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Author {
+    pub name: String,
+    pub email: String,
+    pub date: String,
+}
+
+pub struct MergedTree {
+    /// With conflict markers in it, where there are conflicts.
+    pub tree: Sha,
+    /// `None` when the merge is clean.
+    pub conflicts: Option<Vec<String>>,
+}
+
+impl Git {
+    pub fn signs(&self) -> bool {
+        self.shared.signs
+    }
+
+    /// For commits that only keep work safe, which must not depend on a signer.
+    pub fn unsigned(&self) -> Git {
+        self.changed(|shared| shared.signs = false)
+    }
+
+    /// `tree` may be a commit, whose tree is then meant.
+    pub async fn commit(&self, tree: &Sha, parents: &[&Sha], message: &str, author: Option<&Author>) -> Result<Sha> {
+        let mut call = self.call(["commit-tree", &format!("{tree}^{{tree}}")]);
+        call = call.args(parents.iter().flat_map(|parent| ["-p", parent]));
+        // `commit-tree` does not read `commit.gpgSign`.
+        call = call.args(self.signs().then_some("-S")).slow_if(self.signs());
+        if let Some(Author { name, email, date }) = author.filter(|author| !author.name.is_empty()) {
+            call = call.env("GIT_AUTHOR_NAME", name).env("GIT_AUTHOR_EMAIL", email).env("GIT_AUTHOR_DATE", date);
+        }
+        call.input(format!("{}\n", message.replace('\0', "").trim_end())).sha().await
+    }
+
+    pub async fn merge_trees(&self, ours: &Sha, theirs: &Sha) -> Result<MergedTree> {
+        let call = self.call(["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs]);
+        let output = call.output().await?;
+        let listing = String::from_utf8_lossy(&output.stdout);
+        let mut fields = listing.split('\0').filter(|field| !field.is_empty());
+        match (output.exit, fields.next()) {
+            (Exit::Code(code @ (0 | 1)), Some(tree)) => Ok(MergedTree {
+                tree: parse_sha(tree)?,
+                conflicts: (code == 1).then(|| fields.map(str::to_owned).collect()),
+            }),
+            _ => Err(call.failure(&output)),
+        }
+    }
+
+    /// `tree` with these paths set, or removed.
+    pub async fn edit_tree(&self, tree: &Sha, edits: &[(&str, &Blob)]) -> Result<Sha> {
+        let folder = self.scratch_folder()?;
+        let index = folder.path().join("index");
+        let gone = format!("0 {}", "0".repeat(tree.len()));
+        let records: String =
+            edits.iter().map(|(path, blob)| format!("{}\t{path}\0", blob.as_ref().unwrap_or(&gone))).collect();
+        self.call(["read-tree", tree]).env("GIT_INDEX_FILE", &index).run().await?;
+        let update = self.call(["update-index", "--replace", "-z", "--index-info"]);
+        update.env("GIT_INDEX_FILE", &index).input(records).run().await?;
+        self.call(["write-tree"]).env("GIT_INDEX_FILE", &index).sha().await
+    }
+
+    /// The tree of the index, unless it has conflicts.
+    pub async fn staged_tree(&self) -> Option<Sha> {
+        self.call(["write-tree"]).sha().await.ok()
+    }
+
+    /// The tree of the worktree as it is, without ignored files and without `left_out`. The index is not touched.
+    pub async fn working_tree(&self, left_out: &[&str]) -> Result<Sha> {
+        let folder = self.scratch_folder()?;
+        let (index, real) = (folder.path().join("index"), self.git_dir()?.join("index"));
+        if let Ok(modified) = real.metadata().and_then(|metadata| metadata.modified()) {
+            std::fs::copy(&real, &index).about(&real)?;
+            // Git tells by the index's own time which entries may have changed within the same tick.
+            std::fs::File::open(&index).and_then(|copy| copy.set_modified(modified)).about(&index)?;
+        }
+        self.add_all(left_out, Some(&index)).await?;
+        self.call(["write-tree"]).env("GIT_INDEX_FILE", &index).sha().await
+    }
+
+    pub(super) async fn add_all(&self, left_out: &[&str], index: Option<&Path>) -> Result<()> {
+        let exclusions = left_out.iter().map(|path| format!(":(exclude,literal){path}\0"));
+        let pathspecs: String = [".\0".to_owned()].into_iter().chain(exclusions).collect();
+        let mut call = self.call(["add", "-A", "--sparse", "--pathspec-from-file=-", "--pathspec-file-nul"]);
+        if let Some(index) = index {
+            call = call.env("GIT_INDEX_FILE", index);
+        }
+        call.config(&["core.safecrlf=false"]).input(pathspecs).slow().run().await
+    }
+
+    fn scratch_folder(&self) -> Result<tempfile::TempDir> {
+        let git_dir = self.git_dir()?;
+        tempfile::Builder::new().prefix("implement-spec-").tempdir_in(&git_dir).about(&git_dir)
+    }
+}

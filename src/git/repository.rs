@@ -1,0 +1,145 @@
+//! Finding the repository, and what its configuration says.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use super::{Git, Shared};
+use crate::problem::{AboutFile, Problem, Result};
+use crate::process::Supervisor;
+
+const OLDEST_GIT: (u32, u32) = (2, 39);
+const STAND_IN_IDENTITY: [(&str, &str); 2] = [("name", "implement-spec"), ("email", "implement-spec@localhost")];
+
+pub struct Repository {
+    /// In the worktree that the command was started in.
+    pub git: Git,
+    pub root: PathBuf,
+    /// This worktree's own git directory.
+    pub git_dir: PathBuf,
+    pub common: PathBuf,
+    pub hooks: PathBuf,
+    pub shallow: bool,
+    config: BTreeMap<String, Vec<String>>,
+}
+
+impl Repository {
+    /// The repository around `folder`.
+    pub async fn find(folder: &Path, supervisor: Supervisor) -> Result<Self> {
+        let program =
+            which::which("git").map_err(|_| Problem::new("git is not on PATH").hint("install git 2.39 or newer"))?;
+        let folder = folder.canonicalize().about(folder)?;
+        let Some(root) = folder.ancestors().find(|folder| folder.join(".git").exists()) else {
+            let problem = Problem::in_file(&folder, "not inside a git worktree");
+            return Err(
+                problem.hint("start in a checkout of the repository, or make one with `git init` and a first commit")
+            );
+        };
+        let (stop, limit) = (CancellationToken::new(), Duration::from_secs(600));
+        let shared = Shared {
+            program,
+            supervisor,
+            stop,
+            limit,
+            config: Vec::new(),
+            signs: false,
+            has_hooks: false,
+            guard: None,
+        };
+        let git = Git { shared: Rc::new(shared), worktree: root.to_owned() };
+
+        let questions = ["--git-dir", "--git-common-dir", "--git-path", "hooks", "--is-shallow-repository"];
+        let answers = git.call(["rev-parse", "--path-format=absolute"]).args(questions).text().await?;
+        let [git_dir, common, hooks, shallow] = answers.lines().collect::<Vec<_>>()[..] else {
+            return Err(Problem::new("git is too old").hint("install git 2.39 or newer"));
+        };
+        let mut config: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for (key, value) in config_entries(&git.call(["config", "--list", "-z"]).text().await?) {
+            config.entry(key).or_default().push(value);
+        }
+        let (git_dir, common, hooks) = (git_dir.into(), common.into(), hooks.into());
+        let mut repository =
+            Self { git, root: root.to_owned(), git_dir, common, hooks, shallow: shallow == "true", config };
+        let identity = repository.missing_identity().map(|(key, value)| format!("user.{key}={value}")).collect();
+        let (signs, has_hooks) =
+            (repository.is_on("commit.gpgsign"), !super::guard::hook_files(&repository.hooks).is_empty());
+        repository.git =
+            repository.git.changed(|it| (it.config, it.signs, it.has_hooks) = (identity, signs, has_hooks));
+        Ok(repository)
+    }
+
+    /// `key` is in lower case, but for a subsection.
+    pub fn setting(&self, key: &str) -> Option<&str> {
+        self.config.get(key)?.last().map(String::as_str)
+    }
+
+    pub fn is_on(&self, key: &str) -> bool {
+        self.setting(key).is_some_and(|value| matches!(value.to_lowercase().as_str(), "true" | "yes" | "on" | "1"))
+    }
+
+    pub fn origin(&self) -> Option<&str> {
+        self.setting("remote.origin.url")
+    }
+
+    /// The parts of an identity that neither the configuration nor the environment gives.
+    pub fn missing_identity(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        STAND_IN_IDENTITY.into_iter().filter(|(key, _)| {
+            let in_environment = |who| std::env::var_os(format!("GIT_{who}_{}", key.to_uppercase())).is_some();
+            let given = in_environment("AUTHOR") && in_environment("COMMITTER");
+            let by_mail = *key == "email" && std::env::var_os("EMAIL").is_some();
+            !given && !by_mail && self.setting(&format!("user.{key}")).is_none_or(str::is_empty)
+        })
+    }
+
+    pub async fn check_version(&self) -> Result<()> {
+        let said = self.git.call(["version"]).text().await?;
+        let mut numbers = said.split(|letter: char| !letter.is_ascii_digit()).filter_map(|number| number.parse().ok());
+        match numbers.next().zip(numbers.next()) {
+            Some(version) if version < OLDEST_GIT => {
+                Err(Problem::new(format!("{said} is too old")).hint("install git 2.39 or newer"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Git configuration for jobs: pushes to this repository's remotes fail, and a missing identity is filled in.
+    pub fn job_config(&self) -> String {
+        let quoted =
+            |value: &str| format!("\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"));
+        let mut text = "[url \"/only-the-driver-pushes/\"]\n".to_owned();
+        for (key, urls) in self.config.iter().filter(|(key, _)| key.starts_with("remote.")) {
+            // Git applies `pushInsteadOf` only to remotes that have no push address of their own.
+            let rule = match key.rsplit('.').next() {
+                Some("url") => "pushInsteadOf",
+                Some("pushurl") => "insteadOf",
+                _ => continue,
+            };
+            urls.iter().for_each(|url| text += &format!("\t{rule} = {}\n", quoted(url)));
+        }
+        self.missing_identity().for_each(|(key, value)| text += &format!("[user]\n\t{key} = {value}\n"));
+        text
+    }
+
+    /// The variables that make git read `file` in this repository's worktrees and in no other.
+    pub fn include_variables(&self, file: &Path) -> Vec<(String, String)> {
+        let earlier: usize = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or(0);
+        let common = self.common.to_string_lossy();
+        let escaped: String =
+            common.chars().flat_map(|it| "\\*?[".contains(it).then_some('\\').into_iter().chain([it])).collect();
+        let mut variables = vec![("GIT_CONFIG_COUNT".to_owned(), (earlier + 2).to_string())];
+        for (index, pattern) in [escaped.clone(), format!("{escaped}/worktrees/*")].into_iter().enumerate() {
+            variables.push((format!("GIT_CONFIG_KEY_{}", earlier + index), format!("includeIf.gitdir:{pattern}.path")));
+            variables.push((format!("GIT_CONFIG_VALUE_{}", earlier + index), file.display().to_string()));
+        }
+        variables
+    }
+}
+
+/// The keys and values of `git config --list -z`.
+pub(super) fn config_entries(listing: &str) -> Vec<(String, String)> {
+    let entries = listing.split_terminator('\0').map(|entry| entry.split_once('\n').unwrap_or((entry, "true")));
+    entries.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+}
