@@ -9,3 +9,4 @@ pub mod plan;
 pub mod problem;
 pub mod process;
 pub mod text;
+pub mod workspace;

@@ -1,0 +1,275 @@
+//! Bringing a slot to the commit that a job needs, and handing branches from one slot to another.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use super::{Names, Slots};
+use crate::engine::{Event, Head, Lane, Place, Sha, SlotId};
+use crate::git::{Git, Operation, Ref, RefEdit, Status, Target};
+use crate::problem::{Problem, Result};
+
+/// Between two jobs only a person can change a slot, and they could as well do so just after a new look.
+const STATUS_LASTS: Duration = Duration::from_secs(2);
+
+/// What the driver knows of a slot.
+#[derive(Debug, Default)]
+pub(super) struct Seen {
+    status: Option<(Instant, Status)>,
+    /// The commit that the driver itself left HEAD at.
+    placed: Option<Sha>,
+}
+
+impl Seen {
+    pub fn placed_at(commit: &Sha) -> Self {
+        Self { status: None, placed: Some(commit.clone()) }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Entered {
+    /// The slot's status, if it is known without another look.
+    pub status: Option<Status>,
+    /// Where commits that the lane's branch had are kept now.
+    pub rewound_to: Option<String>,
+}
+
+#[derive(Debug)]
+pub enum Obstacle {
+    /// A worktree outside the run has the branch.
+    BranchHeld(String),
+    /// The commit would overwrite an ignored file of the user's.
+    Precious(String),
+    Failed(Problem),
+}
+
+impl From<Problem> for Obstacle {
+    fn from(problem: Problem) -> Self {
+        Obstacle::Failed(problem)
+    }
+}
+
+impl Slots {
+    /// The slot's status now. No process of a job may be running in it.
+    pub async fn look(&self, slot: SlotId) -> Result<Status> {
+        let status = self.git(slot).status().await?;
+        self.seen.borrow_mut().entry(slot).or_default().status = Some((Instant::now(), status.clone()));
+        Ok(status)
+    }
+
+    /// Something is about to change the slot.
+    pub fn forget_status(&self, slot: SlotId) -> Option<Status> {
+        let (when, status) = self.seen.borrow_mut().get_mut(&slot)?.status.take()?;
+        (when.elapsed() < STATUS_LASTS).then_some(status)
+    }
+
+    pub async fn enter(&self, lane: Lane, place: &Place) -> Result<Entered, Obstacle> {
+        let (slot, git) = (place.slot, self.git(place.slot));
+        let mut status = match self.forget_status(slot) {
+            Some(status) => status,
+            None => git.status().await?,
+        };
+        let branch = match place.head {
+            Head::Branch | Head::BranchOrAhead => Some(self.names.branch(lane)),
+            Head::PrBranch => Some(self.names.pr_branch.clone()),
+            Head::Detached => None,
+        };
+        let at_commit = status.head.as_ref() == Some(&place.commit);
+        let fits = match (&status.head, place.head) {
+            (Some(head), Head::BranchOrAhead) if status.branch == branch => git.holds(head, &place.commit).await?,
+            _ => at_commit,
+        };
+        let rebasing = status.operation == Some(Operation::Rebase) && lane == Lane::Final;
+        if place.keep && rebasing {
+            return Ok(Entered { status: Some(status), rewound_to: None });
+        }
+        if !(status.is_clean() || (place.keep && fits)) {
+            status = self.reset(slot, status).await?;
+        }
+        if fits && status.branch == branch {
+            return Ok(Entered { status: Some(status), rewound_to: None });
+        }
+        self.save_detached_commits(slot, &status).await?;
+        let rules = || git.worktree().join(".gitignore").metadata().and_then(|file| file.modified()).ok();
+        let (rules_before, precious) = (rules(), self.precious_present(slot));
+
+        let turn = self.turn.lock().await;
+        let rewound_to = self.check_out(lane, place, branch.as_deref(), status.head.as_ref()).await?;
+        drop(turn);
+
+        self.seen.borrow_mut().insert(slot, Seen::placed_at(&place.commit));
+        if let Some(before) = &status.head {
+            self.restore_precious(precious, before).await?;
+            self.follow_submodules(&git, before, &place.commit).await?;
+        }
+        if rules() != rules_before && !place.keep {
+            // What the last commit's rules ignored, such as a build folder, must not pass for this job's work.
+            self.set_aside_untracked(slot, &git.status().await?)?;
+        }
+        Ok(Entered { status: None, rewound_to })
+    }
+
+    /// The caller holds the turn. Returns the ref that saves commits which the branch loses.
+    async fn check_out(
+        &self,
+        lane: Lane,
+        place: &Place,
+        branch: Option<&str>,
+        from: Option<&Sha>,
+    ) -> Result<Option<String>, Obstacle> {
+        let commit = &place.commit;
+        let Some(branch) = branch else {
+            return self.switch(place, from, Target::Detached(commit)).await.map(|()| None);
+        };
+        let unheard_of = place.head == Head::Branch && self.branches.borrow_mut().insert(branch.to_owned());
+        if unheard_of && self.git(place.slot).switch(Target::NewBranch(branch, commit)).await.is_ok() {
+            return Ok(None);
+        }
+        let found = self.git.find_ref(&Names::branch_ref(branch)).await?;
+        let outsider = match &found {
+            Some(found) => self.release(found).await?,
+            None => None,
+        };
+        let head = found.as_ref().map(|found| &found.commit);
+        let mut saved = None;
+        let target = match (place.head, head, outsider) {
+            (Head::PrBranch, Some(head), None) if head == commit => Target::Branch(branch),
+            // The PR branch is never reset, nor taken from a person.
+            (Head::PrBranch, ..) => Target::Detached(commit),
+            (_, _, Some(path)) => {
+                return Err(Obstacle::BranchHeld(format!("its branch {branch} is checked out in {}", path.display())));
+            }
+            (Head::BranchOrAhead, Some(head), _) if self.git.holds(head, commit).await? => Target::Branch(branch),
+            (_, head, _) => {
+                saved = self.save_lost_commits(lane, head, commit).await?;
+                Target::ResetBranch(branch, commit)
+            }
+        };
+        self.switch(place, from, target).await.map(|()| saved)
+    }
+
+    async fn switch(&self, place: &Place, from: Option<&Sha>, target: Target<'_>) -> Result<(), Obstacle> {
+        let git = self.git(place.slot);
+        let Err(problem) = git.switch(target).await else { return Ok(()) };
+        let Some(from) = from.filter(|_| problem.message.contains("would be overwritten")) else {
+            return Err(problem.into());
+        };
+        let changes = git.diff(from, &place.commit).await?;
+        let added = changes.iter().filter(|change| change.old.is_none()).map(|change| change.path.as_str());
+        let in_the_way: Vec<_> = added.filter(|path| git.worktree().join(path).symlink_metadata().is_ok()).collect();
+        if let Some(path) = in_the_way.iter().find(|path| self.is_precious(place.slot, path)) {
+            return Err(Obstacle::Precious(format!(
+                "{} would overwrite the ignored file {path}",
+                place.commit.short()
+            )));
+        }
+        self.set_aside(place.slot, &in_the_way)?;
+        Ok(git.switch(target).await?)
+    }
+
+    async fn save_lost_commits(&self, lane: Lane, head: Option<&Sha>, kept: &Sha) -> Result<Option<String>> {
+        match head {
+            Some(head) if !self.git.holds(kept, head).await? => {
+                let why = format!("Commits of {} that the driver did not accept", self.names.branch(lane));
+                Ok(Some(self.salvage.commits(Some(lane), head, &why).await?.reference))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    async fn save_detached_commits(&self, slot: SlotId, status: &Status) -> Result<()> {
+        let placed = self.seen.borrow().get(&slot).and_then(|seen| seen.placed.clone());
+        if let Some(head) = status.head.as_ref().filter(|_| status.branch.is_none() && status.head != placed)
+            && !self.git.is_on_a_ref(head, None).await?
+        {
+            self.salvage.commits(None, head, &format!("Commits on no branch in slot {slot}")).await?;
+        }
+        Ok(())
+    }
+
+    async fn follow_submodules(&self, git: &Git, from: &Sha, to: &Sha) -> Result<()> {
+        let is_submodule = |blob: &Option<String>| blob.as_ref().is_some_and(|blob| blob.starts_with("160000"));
+        if git.worktree().join(".gitmodules").exists()
+            && git.diff(from, to).await?.iter().any(|it| is_submodule(&it.new))
+        {
+            git.update_submodules().await?;
+        }
+        Ok(())
+    }
+
+    /// Takes the branch from the slot that has it, touching no file. Returns the worktree that keeps it, if one
+    /// outside the run does. The caller holds the turn.
+    async fn release<'a>(&self, branch: &'a Ref) -> Result<Option<&'a Path>> {
+        let Some(path) = &branch.worktree else { return Ok(None) };
+        let Some(slot) = self.slot_at(path) else { return Ok(Some(path)) };
+        if !self.exists(slot) {
+            // Git holds the branch for a worktree whose folder is gone, until the slot is made again.
+            if self.register(slot, &branch.commit).await?.is_some() {
+                return Ok(Some(path));
+            }
+            return self.fill(slot, &branch.commit).await.map(|()| None);
+        }
+        self.git(slot).detach(&branch.commit).await?;
+        let mut seen = self.seen.borrow_mut();
+        let seen = seen.entry(slot).or_default();
+        seen.placed = Some(branch.commit.clone());
+        seen.status.iter_mut().for_each(|(_, status)| status.branch = None);
+        Ok(None)
+    }
+
+    /// Points the lane's branch at `to`.
+    pub async fn move_branch(&self, lane: Lane, to: &Sha) -> Result<(), Obstacle> {
+        let (branch, _turn) = (self.names.branch(lane), self.turn.lock().await);
+        let name = Names::branch_ref(&branch);
+        self.branches.borrow_mut().insert(branch.clone());
+        let Some(found) = self.git.find_ref(&name).await? else {
+            return Ok(self.git.edit_refs("take in", &[RefEdit::Create(&name, to)]).await?);
+        };
+        if let Some(path) = self.release(&found).await? {
+            return Err(Obstacle::BranchHeld(format!("its branch {branch} is checked out in {}", path.display())));
+        }
+        self.save_lost_commits(lane, Some(&found.commit), to).await?;
+        Ok(self.git.edit_refs("take in", &[RefEdit::Move { name: &name, from: &found.commit, to }]).await?)
+    }
+
+    /// Moves the PR branch from `from` to `to`, and with it deletes the lane's branch if that is at `retire`.
+    /// Returns where the PR branch is afterwards. Safe to repeat.
+    pub async fn move_pr_branch(&self, lane: Lane, from: &Sha, to: &Sha, retire: Option<&Sha>) -> Result<Sha> {
+        let (pr_name, own_name) = (self.names.pr_ref(), Names::branch_ref(&self.names.branch(lane)));
+        let _turn = self.turn.lock().await;
+        let refs = self.git.refs(&[&pr_name, &own_name]).await?;
+        let Some(pr) = refs.iter().find(|found| found.name == pr_name) else {
+            let branch = &self.names.pr_branch;
+            return Err(
+                Problem::new(format!("the PR branch {branch} is gone")).hint(format!("git branch {branch} {from}"))
+            );
+        };
+        let (mut edits, due) = (Vec::new(), pr.commit == *from);
+        if !due && !self.git.holds(&pr.commit, to).await? {
+            return Ok(pr.commit.clone());
+        }
+        if due && from != to {
+            if let Some(path) = self.release(pr).await?.filter(|path| path.exists()) {
+                // A person has it checked out, and moving only the ref would leave their files behind.
+                let hint = format!("commit or set aside the changes in {}, then start again", path.display());
+                self.git.at(path).update_files(from, to).await.map_err(|problem| problem.hint(hint))?;
+            }
+            edits.push(RefEdit::Move { name: &pr_name, from, to });
+        }
+        if let Some((own, retire)) = refs.iter().find(|found| found.name == own_name).zip(retire) {
+            if own.commit == *retire && self.release(own).await?.is_none() {
+                edits.push(RefEdit::Delete(&own_name, retire));
+            } else {
+                (self.report)(Event::note(
+                    lane,
+                    "its branch is kept, since another hand moved it or has it checked out",
+                ));
+            }
+        }
+        if !edits.is_empty()
+            && let Err(problem) = self.git.edit_refs(&format!("land {lane}"), &edits).await
+        {
+            return self.git.resolve(&pr_name).await?.filter(|tip| *tip != pr.commit).ok_or(problem);
+        }
+        Ok(if due { to.clone() } else { pr.commit.clone() })
+    }
+}

@@ -1,0 +1,48 @@
+//! The refs of a run, which all derive from its PR branch.
+
+use crate::engine::Lane;
+
+#[derive(Debug, Clone)]
+pub struct Names {
+    pub pr_branch: String,
+    /// The PR branch as one path component.
+    pub key: String,
+}
+
+impl Names {
+    pub fn new(pr_branch: &str) -> Self {
+        Self { pr_branch: pr_branch.to_owned(), key: pr_branch.replace('%', "%25").replace('/', "%2F") }
+    }
+
+    pub fn branch_ref(branch: &str) -> String {
+        format!("refs/heads/{branch}")
+    }
+
+    pub fn pr_ref(&self) -> String {
+        Self::branch_ref(&self.pr_branch)
+    }
+
+    /// A ticket's branch, or the one on which the end of run rebases and fixes.
+    pub fn branch(&self, lane: impl Into<Lane>) -> String {
+        format!("ticket/{}/{}", self.key, lane.into())
+    }
+
+    /// The refs of all the lanes' branches lie under this.
+    pub fn branches(&self) -> String {
+        format!("refs/heads/ticket/{}/", self.key)
+    }
+
+    /// The lane whose branch this ref is.
+    pub fn lane_of(&self, reference: &str) -> Option<Lane> {
+        reference.strip_prefix(&self.branches())?.parse().ok()
+    }
+
+    pub fn recovery(&self) -> String {
+        format!("refs/implement-spec/{}/recovery", self.key)
+    }
+
+    /// Saved work lies under this.
+    pub fn salvage(&self) -> String {
+        format!("refs/implement-spec/{}/salvage/", self.key)
+    }
+}

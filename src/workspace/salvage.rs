@@ -1,0 +1,77 @@
+//! Saving what is about to be dropped.
+
+use std::rc::Rc;
+
+use jiff::Timestamp;
+
+use super::Names;
+use crate::engine::{Event, Lane, Sha};
+use crate::git::{Git, RefEdit, Status};
+use crate::problem::Result;
+
+pub struct Salvage {
+    git: Git,
+    prefix: String,
+    report: Rc<dyn Fn(Event)>,
+}
+
+/// A ref under the run's salvage folder.
+pub struct Saved {
+    pub reference: String,
+    pub commit: Sha,
+}
+
+impl Salvage {
+    pub fn new(git: &Git, names: &Names, report: Rc<dyn Fn(Event)>) -> Self {
+        Self { git: git.unsigned(), prefix: names.salvage(), report }
+    }
+
+    /// Keeps a commit and its history.
+    pub async fn commits(&self, lane: Option<Lane>, head: &Sha, why: &str) -> Result<Saved> {
+        self.keep(lane, self.git.commit(head, &[head], why, None).await?, why).await
+    }
+
+    /// Keeps a worktree as it is, but for ignored files and `left_out`: its files, its index and its HEAD.
+    /// Each submodule with changes gets a ref of its own.
+    pub async fn worktree(
+        &self,
+        lane: Option<Lane>,
+        git: &Git,
+        status: &Status,
+        left_out: &[&str],
+        why: &str,
+    ) -> Result<Saved> {
+        let git = git.unsigned();
+        for path in &status.submodules {
+            let inner = git.at(&git.worktree().join(path));
+            if inner.git_dir().is_ok() {
+                let why = format!("{why}, in the submodule {path}");
+                Box::pin(self.worktree(lane, &inner, &inner.status().await?, &[], &why)).await?;
+            }
+        }
+        let tree = git.working_tree(left_out).await?;
+        let mut parents: Vec<_> = status.head.iter().cloned().chain(git.resolve("MERGE_HEAD").await?).collect();
+        if let Some(staged) = git.staged_tree().await.filter(|staged| *staged != tree)
+            && let Some(head) = &status.head
+            && !git.diff(head, &staged).await?.is_empty()
+        {
+            parents.push(git.commit(&staged, &[head], "What was staged", None).await?);
+        }
+        let commit = git.commit(&tree, &parents.iter().collect::<Vec<_>>(), why, None).await?;
+        if self.git.resolve(&commit).await?.is_none() {
+            self.git.fetch_from(git.worktree(), &commit).await?;
+        }
+        self.keep(lane, commit, why).await
+    }
+
+    async fn keep(&self, lane: Option<Lane>, commit: Sha, why: &str) -> Result<Saved> {
+        let whose = lane.map(|lane| format!("{lane}-")).unwrap_or_default();
+        let reference =
+            format!("{}{}-{whose}{}", self.prefix, Timestamp::now().strftime("%Y%m%d-%H%M%S"), commit.short());
+        if self.git.find_ref(&reference).await?.is_none() {
+            self.git.edit_refs("salvage", &[RefEdit::Create(&reference, &commit)]).await?;
+            (self.report)(Event::Salvaged { lane, reference: reference.clone(), why: why.to_owned() });
+        }
+        Ok(Saved { reference, commit })
+    }
+}

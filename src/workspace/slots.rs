@@ -1,0 +1,235 @@
+//! Making slots, adopting them, and leaving alone what is in their way.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use jiff::Timestamp;
+
+use super::enter::Seen;
+use super::owner::registered_git_dir;
+use super::{Marker, Names, Owner, Salvage};
+use crate::engine::{Event, Run, Sha, SlotId, digest};
+use crate::git::{Git, Repository};
+use crate::problem::{AboutFile, Problem, Result};
+
+const INCLUDE_FILE: &str = ".worktreeinclude";
+
+/// The slots of one run.
+pub struct Slots {
+    /// In slot 1.
+    pub(super) git: Git,
+    pub(super) common: PathBuf,
+    pub(super) folder: PathBuf,
+    pub(super) names: Names,
+    pub(super) owner: Owner,
+    pub(super) salvage: Salvage,
+    pub(super) report: Rc<dyn Fn(Event)>,
+    pub(super) seen: RefCell<BTreeMap<SlotId, Seen>>,
+    /// Branches that were made or found, so that a new one can be made without asking first.
+    pub(super) branches: RefCell<BTreeSet<String>>,
+    /// What git ignored in slot 1 at the start. It is the user's, whatever a ticket does to `.gitignore`.
+    pub(super) precious: Vec<String>,
+    /// Held while a branch changes hands and while a worktree is half registered.
+    pub(super) turn: tokio::sync::Mutex<()>,
+}
+
+pub enum Claim {
+    Ready,
+    /// The slot has no job yet, and `--prepare` is still to run.
+    Unprepared,
+    /// Something else lies there.
+    Taken(String),
+}
+
+/// The folder for a run's slots. Outside the repository, each repository and run has its own.
+pub fn slots_folder(repository: &Repository, setting: &Path, revision: &str) -> PathBuf {
+    let folder = repository.root.join(setting);
+    if setting.is_relative() && !setting.starts_with("..") {
+        return folder;
+    }
+    let name = repository.root.file_name().unwrap_or_default().to_string_lossy();
+    let (repository, run) = (digest(&repository.common.to_string_lossy()), digest(revision));
+    folder.join(format!("{name}-{}", &repository[..8])).join(&run[..8])
+}
+
+/// The path with its links resolved, as far as it exists.
+fn resolved(path: &Path) -> PathBuf {
+    let found = path.ancestors().find_map(|start| Some((start.canonicalize().ok()?, path.strip_prefix(start).ok()?)));
+    found.map_or_else(|| path.to_owned(), |(start, rest)| start.components().chain(rest.components()).collect())
+}
+
+impl Slots {
+    pub fn new(repository: &Repository, git: Git, run: &Run, report: Rc<dyn Fn(Event)>) -> Self {
+        let names = Names::new(&run.pr_branch);
+        let folder = repository.root.join(run.worktrees.as_deref().unwrap_or(".agent/worktrees"));
+        Self {
+            salvage: Salvage::new(&git, &names, report.clone()),
+            git,
+            common: repository.common.clone(),
+            folder: resolved(&folder),
+            names,
+            owner: Owner { run: run.revision.clone(), pr_branch: run.pr_branch.clone() },
+            report,
+            seen: RefCell::default(),
+            branches: RefCell::default(),
+            precious: Vec::new(),
+            turn: tokio::sync::Mutex::new(()),
+        }
+    }
+
+    /// `ignored` are the paths that git ignores in slot 1.
+    pub fn sparing(self, ignored: Vec<String>) -> Self {
+        Self { precious: ignored, ..self }
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    pub fn salvage(&self) -> &Salvage {
+        &self.salvage
+    }
+
+    pub fn path(&self, slot: SlotId) -> PathBuf {
+        if slot == SlotId::FIRST { self.git.worktree().to_owned() } else { self.folder.join(format!("slot-{slot}")) }
+    }
+
+    pub fn git(&self, slot: SlotId) -> Git {
+        self.git.at(&self.path(slot))
+    }
+
+    /// The slot at this path, if it is this run's.
+    pub fn slot_at(&self, path: &Path) -> Option<SlotId> {
+        let path = resolved(path);
+        if path == self.git.worktree() {
+            return Some(SlotId::FIRST);
+        }
+        let slot = SlotId(path.strip_prefix(&self.folder).ok()?.to_str()?.strip_prefix("slot-")?.parse().ok()?);
+        let marker = Marker::read(&registered_git_dir(&self.common, &path)?)?;
+        (marker.owner.run == self.owner.run).then_some(slot)
+    }
+
+    /// The marker of a slot that is this run's and is there.
+    fn marker(&self, slot: SlotId) -> Option<Marker> {
+        Marker::read(&self.git(slot).git_dir().ok()?).filter(|marker| marker.owner.run == self.owner.run)
+    }
+
+    pub fn exists(&self, slot: SlotId) -> bool {
+        slot == SlotId::FIRST || self.marker(slot).is_some()
+    }
+
+    pub fn is_ready(&self, slot: SlotId) -> bool {
+        slot == SlotId::FIRST || (self.check_path(slot).is_ok() && self.marker(slot).is_some_and(|it| it.prepared))
+    }
+
+    /// Whether a test runner that scans slot 1 would find other slots.
+    pub fn lie_inside_the_first(&self) -> bool {
+        let slots = std::fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        self.folder.starts_with(self.git.worktree())
+            && slots.into_iter().any(|entry| entry.path().join(".git").exists())
+    }
+
+    pub fn check_path(&self, slot: SlotId) -> Result<()> {
+        let path = self.path(slot);
+        if slot != SlotId::FIRST && path.is_symlink() {
+            let problem = Problem::in_file(&path, "a slot's path is a symbolic link, which could lead anywhere");
+            return Err(problem.hint("remove the link; to put the slots elsewhere, use --worktrees DIR"));
+        }
+        Ok(())
+    }
+
+    /// Marks a worktree that the Python driver made as this run's.
+    pub fn adopt(&self, slot: SlotId) -> Result<()> {
+        let git_dir = registered_git_dir(&self.common, &self.path(slot));
+        match git_dir.filter(|git_dir| Marker::read(git_dir).is_none() && self.check_path(slot).is_ok()) {
+            Some(git_dir) => self.mark(&git_dir, true),
+            None => Ok(()),
+        }
+    }
+
+    fn mark(&self, git_dir: &Path, prepared: bool) -> Result<()> {
+        Marker { owner: self.owner.clone(), time: Timestamp::now(), prepared }.write(git_dir)
+    }
+
+    pub fn mark_prepared(&self, slot: SlotId) -> Result<()> {
+        self.mark(&self.git(slot).git_dir()?, true)
+    }
+
+    /// Makes the slot at `commit`, unless it is there.
+    pub async fn claim(&self, slot: SlotId, commit: &Sha) -> Result<Claim> {
+        self.check_path(slot)?;
+        if self.is_ready(slot) {
+            return Ok(Claim::Ready);
+        }
+        if !self.exists(slot) {
+            let turn = self.turn.lock().await;
+            if let Some(why) = self.register(slot, commit).await? {
+                return Ok(Claim::Taken(why));
+            }
+            drop(turn);
+            self.fill(slot, commit).await?;
+        }
+        self.git(slot).update_submodules().await?;
+        self.copy_included_files(slot).await?;
+        Ok(Claim::Unprepared)
+    }
+
+    fn lock_reason(&self) -> String {
+        format!("being made by implement-spec run {}", self.owner.run)
+    }
+
+    /// Has git register the slot, or says what is in the way. The caller holds the turn.
+    pub(super) async fn register(&self, slot: SlotId, commit: &Sha) -> Result<Option<String>> {
+        let path = self.path(slot);
+        let registered = registered_git_dir(&self.common, &path);
+        let read = |git_dir: &PathBuf| std::fs::read_to_string(git_dir.join("locked")).ok();
+        let half_made = registered.as_ref().and_then(read).is_some_and(|reason| reason.trim() == self.lock_reason());
+        let marked = registered.as_deref().and_then(Marker::read).is_some_and(|it| it.owner.run == self.owner.run);
+        let empty = std::fs::read_dir(&path).map_or(!path.exists(), |mut entries| entries.next().is_none());
+        let what = match (empty, registered.is_some()) {
+            (false, _) if half_made => return Ok(None),
+            (false, true) if marked => "has lost its link to the repository",
+            (_, true) if !(marked || half_made) => "is a worktree that this run did not make",
+            (false, _) => "holds files that are not this run's",
+            (true, replacing) => {
+                std::fs::create_dir_all(&self.folder).about(&self.folder)?;
+                self.git.add_worktree(&path, commit, &self.lock_reason(), replacing).await?;
+                return Ok(None);
+            }
+        };
+        Ok(Some(format!("{} {what}, and is left alone", path.display())))
+    }
+
+    pub(super) async fn fill(&self, slot: SlotId, commit: &Sha) -> Result<()> {
+        let git = self.git(slot);
+        git.fill_worktree().await?;
+        self.git.unlock_worktree(git.worktree()).await?;
+        self.mark(&git.git_dir()?, false)?;
+        self.seen.borrow_mut().insert(slot, Seen::placed_at(commit));
+        Ok(())
+    }
+
+    async fn copy_included_files(&self, slot: SlotId) -> Result<()> {
+        let (root, target) = (self.git.worktree(), self.path(slot));
+        if !root.join(INCLUDE_FILE).is_file() {
+            return Ok(());
+        }
+        for path in self.git.ignored_matching(INCLUDE_FILE).await? {
+            let (from, to) = (root.join(&path), target.join(&path));
+            // A path that ends in a slash is a repository of its own, such as another slot.
+            let ours = path.starts_with(".agent/") || from.starts_with(&self.folder) || path.ends_with('/');
+            let Some(folder) = to.parent().filter(|_| !ours && to.symlink_metadata().is_err()) else { continue };
+            if !resolved(folder).starts_with(&target) {
+                continue;
+            }
+            std::fs::create_dir_all(folder).about(folder)?;
+            match std::fs::read_link(&from) {
+                Ok(link) => std::os::unix::fs::symlink(link, &to).about(&to)?,
+                Err(_) => reflink_copy::reflink_or_copy(&from, &to).map(drop).about(&from)?,
+            }
+        }
+        Ok(())
+    }
+}
