@@ -1,0 +1,159 @@
+//! Turning what a job knows into the text of its prompt.
+
+use minijinja::value::Serde;
+use minijinja::{Environment, UndefinedBehavior};
+use serde::Serialize;
+
+use crate::config::Role;
+use crate::engine::{Finding, Sha};
+use crate::plan::{Ticket, TicketId};
+use crate::problem::{Problem, Result};
+use crate::text::{one_line, printable};
+
+macro_rules! embedded {
+    ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../../prompts/", $name)))),*] };
+}
+
+const TEMPLATES: &[(&str, &str)] = &embedded![
+    "planner.md",
+    "test-writer.md",
+    "implementer.md",
+    "reviewer.md",
+    "correctness.md",
+    "fixer.md",
+    "conflict.md",
+    "final-reviewer.md",
+    "pr-writer.md",
+    "parts/change.md",
+    "parts/closing.md",
+    "parts/findings.md",
+    "parts/locked.md",
+    "parts/missing.md",
+    "parts/notices.md",
+    "parts/open.md",
+    "parts/severity.md",
+    "parts/ticket.md",
+];
+
+/// All that a prompt can say. Each role's template uses its share.
+#[derive(Debug, Default, Serialize)]
+pub struct Brief {
+    pub spec: String,
+    pub gate: String,
+    pub test: Option<String>,
+    pub ticket: Option<TicketBrief>,
+    pub blockers: Vec<BlockerBrief>,
+    /// The lane's own change is `since..tip`; the part to look at is `from..tip`.
+    pub since: Option<Sha>,
+    pub from: Option<Sha>,
+    pub tip: Option<Sha>,
+    pub changes: Vec<String>,
+    pub log: Vec<String>,
+    pub locked: Vec<String>,
+    pub landed_locked: Vec<String>,
+    pub protected: Vec<String>,
+    pub notices: Vec<String>,
+    pub findings: Vec<Finding>,
+    pub start_is_red: bool,
+    pub correcting: bool,
+    pub requests: Vec<String>,
+    pub prove: bool,
+    pub onto: Option<Sha>,
+    pub conflicts: Vec<String>,
+    pub minor: Vec<String>,
+    pub foreign: Vec<(Sha, Sha)>,
+    pub missing: Vec<String>,
+    pub template: Option<String>,
+    pub rulings: Vec<String>,
+    pub note: String,
+    pub instructions: String,
+    pub writes: bool,
+    /// The agent makes its own commits.
+    pub commits: bool,
+    pub minutes: u64,
+    pub report: String,
+    pub schema: String,
+    pub resumed: bool,
+    pub interrupted: bool,
+    /// The ref that holds an earlier attempt's commits.
+    pub saved: Option<String>,
+    pub reason: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct TicketBrief {
+    id: TicketId,
+    text: String,
+    seam: Option<String>,
+    has_touches: bool,
+    risk: Option<String>,
+    suspicions: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct BlockerBrief {
+    pub id: TicketId,
+    pub title: String,
+    pub from: Sha,
+    pub to: Sha,
+    pub files: Vec<String>,
+}
+
+impl From<&Ticket> for TicketBrief {
+    fn from(ticket: &Ticket) -> Self {
+        let Ticket { id, text, seam, touches, risk, suspicions, .. } = ticket.clone();
+        Self { id, text, seam, has_touches: touches.is_some(), risk, suspicions }
+    }
+}
+
+pub struct Prompts(Environment<'static>);
+
+impl Default for Prompts {
+    fn default() -> Self {
+        let mut templates = Environment::new();
+        let syntax = minijinja::syntax::SyntaxConfig::builder().trim_blocks(true).keep_trailing_newline(true).build();
+        templates.set_syntax(syntax.unwrap_or_default());
+        templates.set_undefined_behavior(UndefinedBehavior::Strict);
+        templates.set_loader(|name| {
+            Ok(TEMPLATES.iter().find(|(known, _)| *known == name).map(|(_, text)| (*text).to_owned()))
+        });
+        templates.add_filter("fenced", |text: &str, language: Option<&str>| fenced(text, language.unwrap_or("text")));
+        templates.add_filter("code", code);
+        templates.add_filter("line", one_line);
+        templates.add_filter("few", |items: Vec<String>, most: usize| at_most(&items, most, code).join(", "));
+        templates.add_filter("lines", |items: Vec<String>, most: usize| at_most(&items, most, one_line).join("\n"));
+        Self(templates)
+    }
+}
+
+impl Prompts {
+    pub fn render(&self, role: Role, brief: &Brief) -> Result<String> {
+        let rendered = self.0.get_template(&format!("{role}.md")).and_then(|template| template.render(Serde(brief)));
+        rendered.map_err(|error| Problem::new(format!("the prompt of the {role} cannot be made: {error:#}")))
+    }
+}
+
+/// More backticks than the text has in a row, so that it cannot close them.
+fn backticks_around(text: &str, least: usize) -> String {
+    "`".repeat(text.split(|letter| letter != '`').map(|run| run.len() + 1).max().unwrap_or(0).max(least))
+}
+
+fn fenced(text: &str, language: &str) -> String {
+    let text = printable(text);
+    let fence = backticks_around(&text, 3);
+    format!("{fence}{language}\n{}\n{fence}", text.trim_end())
+}
+
+fn code(text: &str) -> String {
+    let text = printable(text).replace('\n', "; ");
+    let (ticks, gap) = (backticks_around(&text, 1), if text.contains('`') { " " } else { "" });
+    format!("{ticks}{gap}{text}{gap}{ticks}")
+}
+
+fn at_most(items: &[String], most: usize, show: fn(&str) -> String) -> Vec<String> {
+    let more = (items.len() > most).then(|| format!("and {} more", items.len() - most));
+    items.iter().take(most).map(|item| show(item)).chain(more).collect()
+}
+
+#[cfg(test)]
+mod tests;
