@@ -8,5 +8,6 @@ pub mod git;
 pub mod plan;
 pub mod problem;
 pub mod process;
+pub mod store;
 pub mod text;
 pub mod workspace;

@@ -1,0 +1,50 @@
+//! Putting a finished or retired run away, so that the next spec can start in the same worktree.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+
+use super::{Inbox, Paths, StateFile, write_durably};
+use crate::engine::State;
+use crate::problem::{AboutFile, Result};
+use crate::workspace::Names;
+
+/// The digests of the tickets that archived runs landed.
+pub fn built_before(paths: &Paths) -> BTreeSet<String> {
+    let runs = fs::read_dir(paths.archives()).into_iter().flatten().flatten();
+    let lists = runs.filter_map(|run| fs::read_to_string(run.path().join("built.txt")).ok());
+    lists.flat_map(|list| list.lines().map(str::to_owned).collect::<Vec<_>>()).collect()
+}
+
+/// Moves the run's records to a folder of their own, which it returns. The caller holds the run's lock.
+pub fn archive(paths: &Paths, mut state: State) -> Result<PathBuf> {
+    state.run.questions.iter_mut().filter(|question| question.is_open()).for_each(|question| question.closed = true);
+    let built: String = state.landed_digests().map(|digest| format!("{digest}\n")).collect();
+    write_durably(&paths.run.join("built.txt"), built.as_bytes())?;
+    StateFile::new(paths).close(&state)?;
+
+    let name = format!("{}-{}", stamp(), Names::new(&state.run.pr_branch).key);
+    let folder = paths.archives().join(name);
+    fs::create_dir_all(paths.archives()).and_then(|()| fs::rename(&paths.run, &folder)).about(&folder)?;
+    for file in [paths.review_page(), paths.answers()].iter().filter(|file| file.exists()) {
+        fs::rename(file, folder.join(file.file_name().unwrap_or_default())).about(file)?;
+    }
+    let requests = Inbox::new(paths).waiting().into_iter().map(|(file, _)| file);
+    requests.chain([paths.backup.join("state.json")]).try_for_each(|file| fs::remove_file(&file).about(&file))?;
+    Ok(folder)
+}
+
+/// Moves ticket files that earlier runs built out of the planner's way.
+pub fn archive_tickets(paths: &Paths, folder: &Path, files: &[String]) -> Result<()> {
+    let target = paths.archives().join(format!("{}-tickets", stamp()));
+    files.iter().try_for_each(|file| {
+        let from = paths.root.join(folder).join(file);
+        fs::create_dir_all(&target).and_then(|()| fs::rename(&from, target.join(file))).about(&from)
+    })
+}
+
+fn stamp() -> String {
+    Timestamp::now().strftime("%Y%m%d-%H%M%S%.3f").to_string()
+}

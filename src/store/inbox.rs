@@ -1,0 +1,35 @@
+//! Requests that wait for the driver, which alone writes the state.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+
+use super::{Paths, write_durably};
+use crate::engine::Request;
+use crate::problem::{Problem, Result};
+
+/// It lies in the git directory, where an agent's ordinary tools do not write.
+pub struct Inbox {
+    folder: PathBuf,
+}
+
+impl Inbox {
+    pub fn new(paths: &Paths) -> Self {
+        Self { folder: paths.backup.join("inbox") }
+    }
+
+    pub fn post(&self, request: &Request) -> Result<()> {
+        let name = format!("{:020}-{}.json", Timestamp::now().as_nanosecond(), std::process::id());
+        write_durably(&self.folder.join(name), &serde_json::to_vec(request).map_err(Problem::new)?)
+    }
+
+    /// Oldest first. Delete each file once a stored state has taken its request in.
+    pub fn waiting(&self) -> Vec<(PathBuf, Request)> {
+        let entries = std::fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let mut files: Vec<_> =
+            entries.map(|entry| entry.path()).filter(|path| path.extension() == Some("json".as_ref())).collect();
+        files.sort();
+        let read = |path: PathBuf| Some((serde_json::from_slice(&std::fs::read(&path).ok()?).ok()?, path));
+        files.into_iter().filter_map(read).map(|(request, path)| (path, request)).collect()
+    }
+}

@@ -1,0 +1,18 @@
+//! What a run keeps on disk: `state.json`, its locks, the requests of people, and finished runs.
+
+mod archive;
+mod file;
+mod format;
+mod inbox;
+mod lock;
+mod migrate;
+mod paths;
+mod python;
+
+pub use archive::{archive, archive_tickets, built_before};
+pub use file::{Source, StateFile, Stored, write_durably, write_private};
+pub use inbox::Inbox;
+pub use lock::RunLock;
+pub use migrate::migrate;
+pub use paths::{AgentFiles, Paths, set_aside_earlier};
+pub use python::{complete, name_tickets};
