@@ -1,7 +1,9 @@
 //! Turns a spec and its tickets into one reviewed pull request. `docs/architecture.md` is the map.
 
 pub mod agent;
+pub mod cli;
 pub mod config;
+pub mod driver;
 pub mod engine;
 pub mod forge;
 pub mod git;
@@ -10,4 +12,5 @@ pub mod problem;
 pub mod process;
 pub mod store;
 pub mod text;
+pub mod ui;
 pub mod workspace;

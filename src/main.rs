@@ -1,3 +1,4 @@
-fn main() {
+fn main() -> std::process::ExitCode {
     implement_spec::process::run_shim_if_asked();
+    implement_spec::cli::main()
 }

@@ -2,5 +2,6 @@
 
 mod adapters;
 mod forge;
+mod pipeline;
 mod process;
 mod support;

@@ -5,3 +5,4 @@ pub mod model_api;
 mod programs;
 
 pub use programs::need;
+pub mod project;

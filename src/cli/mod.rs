@@ -1,0 +1,75 @@
+//! The command line: flags, one file per subcommand, and exit codes.
+
+mod steer;
+
+use std::process::ExitCode;
+
+use clap::{ArgMatches, Command, FromArgMatches, Subcommand};
+
+use crate::config;
+use crate::driver::{self, Exit, Interrupt};
+use crate::git::Repository;
+use crate::problem::{AboutFile, Problem, Problems};
+use crate::process::Supervisor;
+use crate::ui;
+
+#[derive(Subcommand)]
+enum Action {
+    #[command(flatten)]
+    Steer(steer::Steer),
+}
+
+/// What every subcommand is given.
+struct Invocation {
+    matches: ArgMatches,
+    interrupt: Interrupt,
+}
+
+impl Invocation {
+    /// The repository around the current directory, and the settings flags with their paths taken from its root.
+    async fn repository(&self) -> Result<(Repository, Vec<String>), Problem> {
+        let cwd = std::env::current_dir().about(".".as_ref())?;
+        let repository = Repository::find(&cwd, self.interrupt.supervisor.clone()).await?;
+        let flags = config::given_flags(&self.matches, &cwd, &repository.root);
+        Ok((repository, flags))
+    }
+}
+
+pub fn command() -> Command {
+    let command = Action::augment_subcommands(config::add_flags(Command::new("implement-spec")));
+    command
+        .version(env!("CARGO_PKG_VERSION"))
+        .about("Turn a spec and its tickets into one reviewed pull request")
+        .long_about(None)
+}
+
+pub fn main() -> ExitCode {
+    let exit = match command().try_get_matches() {
+        Ok(matches) => run(matches).unwrap_or_else(|problems| {
+            ui::print(problems);
+            Exit::Refused
+        }),
+        Err(error) => {
+            ui::print(error.render());
+            if error.use_stderr() { Exit::Refused } else { Exit::Done }
+        }
+    };
+    ExitCode::from(exit as u8)
+}
+
+fn run(matches: ArgMatches) -> Result<Exit, Problems> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Problem::new)?;
+    tokio::task::LocalSet::new().block_on(&runtime, async {
+        let action =
+            matches.subcommand().map(|_| Action::from_arg_matches(&matches)).transpose().map_err(Problem::new)?;
+        let interrupt = Interrupt::listen(Supervisor::of_this_program().map_err(Problem::new)?)?;
+        let invocation = Invocation { matches, interrupt };
+        match action {
+            None => {
+                let (repository, flags) = invocation.repository().await?;
+                driver::run(repository, flags, &invocation.interrupt).await
+            }
+            Some(Action::Steer(steer)) => steer.run(&invocation).await,
+        }
+    })
+}

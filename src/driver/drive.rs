@@ -1,0 +1,191 @@
+//! The one loop: ask the engine, store the state, start the jobs, fold in what comes back.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::context::Context;
+use super::jobs;
+use crate::engine::{Engine, Event, Finished, Job, JobId, JobKind, Lane, Next, Outcome, Stop, Verdict};
+use crate::plan;
+use crate::problem::{AboutFile, Problem, Problems};
+use crate::process::{Command, Input};
+use crate::store::{Inbox, RunLock, StateFile};
+
+/// How often the inbox is read, and the clock looked at after the machine has slept.
+const TICK: Duration = Duration::from_secs(1);
+const NOTIFY_LIMIT: Duration = Duration::from_secs(30);
+
+/// A run that this process has open.
+pub struct Driver {
+    pub(super) context: Rc<Context>,
+    pub(super) engine: Engine,
+    pub(super) file: StateFile,
+    /// Up to when the run's wall time is counted.
+    pub(super) counted: Instant,
+    pub(super) _locks: Vec<RunLock>,
+}
+
+#[derive(Default)]
+struct Running {
+    jobs: JoinSet<Outcome>,
+    stops: BTreeMap<JobId, CancellationToken>,
+    notices: JoinSet<()>,
+}
+
+impl Driver {
+    /// Returns when nothing more can be done, or after an interrupt once every job has ended.
+    pub async fn drive(&mut self) {
+        let (mut running, stop) = (Running::default(), self.context.stop.clone());
+        loop {
+            let requests = self.read_inbox();
+            self.adopt_plan();
+            let mut next = if stop.is_cancelled() { Next::default() } else { self.engine.next(Timestamp::now()) };
+            for event in next.events.drain(..).chain(self.engine.take_events()) {
+                self.announce(event, &mut running);
+            }
+            // No job starts on an intent that is not on disk.
+            let stored = self.store();
+            requests.iter().filter(|_| stored).for_each(|file| drop(std::fs::remove_file(file)));
+            next.cancel.iter().filter_map(|job| running.stops.get(job)).for_each(CancellationToken::cancel);
+            next.start.into_iter().for_each(|job| self.spawn(job, stored, &mut running));
+            if running.jobs.is_empty() && (next.wake.is_none() || stop.is_cancelled()) {
+                running.notices.join_all().await;
+                return;
+            }
+            self.wait(&mut running, next.wake).await;
+        }
+    }
+
+    async fn wait(&mut self, running: &mut Running, wake: Option<Timestamp>) {
+        let (stop, inbox) = (self.context.stop.clone(), Inbox::new(&self.context.paths));
+        let mut ended = loop {
+            let left = wake.map(|wake| Duration::try_from(wake.duration_since(Timestamp::now())).unwrap_or_default());
+            tokio::select! {
+                Some(ended) = running.jobs.join_next() => break Some(ended),
+                () = stop.cancelled(), if running.jobs.is_empty() => return,
+                () = tokio::time::sleep(left.unwrap_or(TICK).min(TICK)) => {}
+            }
+            if left.is_some_and(|left| left <= TICK) || !inbox.waiting().is_empty() {
+                return;
+            }
+        };
+        while let Some(outcome) = ended {
+            match outcome {
+                Ok(outcome) => {
+                    running.stops.remove(&outcome.job);
+                    // An agent that an interrupt cut short stays recorded as started, just as after a crash.
+                    let cut_short =
+                        matches!(&outcome.result, Finished::Agent(run) if run.verdict == Verdict::Interrupted);
+                    if !(stop.is_cancelled() && (cut_short || outcome.result == Finished::Cancelled)) {
+                        self.engine.apply(outcome, Timestamp::now());
+                    }
+                }
+                Err(error) => self.engine.stop(Problem::new(format!("a job ended without a result: {error}")).into()),
+            }
+            ended = running.jobs.try_join_next();
+        }
+    }
+
+    fn spawn(&self, job: Job, stored: bool, running: &mut Running) {
+        let (context, stop) = (self.context.clone(), self.context.stop.child_token());
+        if !stored {
+            stop.cancel();
+        }
+        running.stops.insert(job.id, stop.clone());
+        let state = matches!(job.kind, JobKind::Publish(_)).then(|| self.engine.state().clone());
+        running.jobs.spawn_local(async move { jobs::perform(&context, &job, state.as_ref(), &stop).await });
+    }
+
+    fn announce(&self, event: Event, running: &mut Running) {
+        match &event {
+            Event::Waiting { .. } => {
+                let (context, event) = (self.context.clone(), serde_json::to_value(&event).unwrap_or_default());
+                running.notices.spawn_local(async move { notify(&context, event).await });
+            }
+            // Editing a blocked ticket's file is how a person reopens it.
+            Event::Blocked { lane: lane @ Lane::Ticket(_), .. } => {
+                self.context.ticket(*lane).iter().for_each(|ticket| self.context.own_files.release(&ticket.file));
+            }
+            _ => {}
+        }
+        self.context.journal.record(event);
+    }
+
+    /// False if the state could not be written, which stops the run.
+    pub(super) fn store(&mut self) -> bool {
+        self.count_time();
+        match self.file.save(self.engine.state()) {
+            Ok(false) => {}
+            Ok(true) => self.context.note(None, "state.json was changed or deleted during the run, and is put back"),
+            Err(problem) => {
+                self.engine.stop(Stop::Halted(problem));
+                return false;
+            }
+        }
+        true
+    }
+
+    pub(super) fn count_time(&mut self) {
+        self.engine.time_passed(std::mem::replace(&mut self.counted, Instant::now()).elapsed().as_secs_f64());
+    }
+
+    fn read_inbox(&mut self) -> Vec<PathBuf> {
+        let waiting = Inbox::new(&self.context.paths).waiting();
+        for (_, request) in &waiting {
+            if let Err(problem) = self.engine.steer(request.clone()) {
+                self.context.note(None, format!("A request is ignored: {problem}"));
+            }
+        }
+        waiting.into_iter().map(|(file, _)| file).collect()
+    }
+
+    /// Writes what the planner delivered as ordinary ticket files.
+    fn adopt_plan(&mut self) {
+        if self.engine.state().run.drafts.is_empty() || self.engine.stopped().is_some() {
+            return;
+        }
+        let (context, folder) = (&self.context, self.context.settings.tickets_folder());
+        let write = || -> Result<_, Problems> {
+            let (sources, path) = (plan::render(&self.engine.state().run.drafts)?, context.paths.root.join(&folder));
+            std::fs::create_dir_all(&path).about(&path)?;
+            sources.iter().try_for_each(|it| crate::store::write_durably(&path.join(&it.file), it.text.as_bytes()))?;
+            context.own_files.guard(sources.iter().map(|source| folder.join(&source.file)))?;
+            plan::parse(&folder, sources)
+        };
+        match write() {
+            Ok(graph) => {
+                context.note(
+                    Lane::Plan,
+                    format!("{} written to {}", crate::text::count(graph.len(), "ticket"), folder.display()),
+                );
+                let graph = Arc::new(graph);
+                context.graph.replace(graph.clone());
+                self.engine.adopt_plan(graph);
+            }
+            Err(problems) => problems.0.into_iter().for_each(|problem| self.engine.stop(problem.into())),
+        }
+    }
+}
+
+/// Runs `--notify` with the event on its stdin. Its failure is noted and changes nothing.
+pub(super) async fn notify(context: &Context, mut event: serde_json::Value) {
+    let Some(line) = &context.settings.notify else { return };
+    event["branch"] = context.names.pr_branch.as_str().into();
+    let input = Input::Bytes(format!("{}\n", context.journal.json(&event)).into_bytes());
+    let mut command = Command::new(["sh", "-c", line], &context.paths.root, NOTIFY_LIMIT).input(input);
+    command.env = crate::git::quiet_environment();
+    match context.supervisor.capture(command, &CancellationToken::new()).await {
+        Ok(output) if output.exit.success() => {}
+        Ok(output) => {
+            context.note(None, format!("--notify failed ({}): {}", output.exit, crate::text::decode(&output.stderr)))
+        }
+        Err(error) => context.note(None, format!("--notify failed: {error}")),
+    }
+}

@@ -1,0 +1,269 @@
+//! An agent's job: its prompt, its call, and the verdict on what it left.
+
+use std::io::{BufRead, BufReader, Read};
+use std::ops::ControlFlow;
+use std::time::{Duration, Instant};
+
+use jiff::{Timestamp, ZonedDateTime};
+use tokio_util::sync::CancellationToken;
+
+use super::call::{Called, Watch};
+use super::{Abort, Attempted, brief, claims, conflict, slot};
+use crate::agent::cli::{Adapter, Call};
+use crate::agent::replay;
+use crate::agent::report::{self, Form, Report};
+use crate::config::{Role, Timed};
+use crate::driver::context::Context;
+use crate::engine::{
+    AgentJob, AgentRun, CliFailure, FailureKind, Fault, Finished, Head, JobId, Lane, Place, Sha, Spent, Task, Verdict,
+};
+use crate::git::{Operation, Status};
+use crate::problem::{AboutFile, Problem, Result};
+use crate::process::{Input, Log};
+use crate::store::{AgentFiles, set_aside_earlier};
+use crate::text::{self, shorten};
+use crate::ui::duration;
+
+/// One try of one role.
+pub struct Turn<'a> {
+    pub context: &'a Context,
+    pub lane: Lane,
+    pub place: &'a Place,
+    pub job: &'a AgentJob,
+    pub adapter: &'a dyn Adapter,
+    pub files: AgentFiles,
+    pub stop: &'a CancellationToken,
+}
+
+/// A verdict, with the state of the slot that it leaves.
+pub struct Judged {
+    pub verdict: Verdict,
+    pub status: Status,
+}
+
+pub async fn run(
+    context: &Context,
+    id: JobId,
+    lane: Lane,
+    place: &Place,
+    job: &AgentJob,
+    stop: &CancellationToken,
+) -> Attempted<(Finished, bool)> {
+    let Some(adapter) = context.roster.adapter(&job.entry) else { return Err(Abort(Finished::Cancelled)) };
+    let turn = Turn { context, lane, place, job, adapter, files: context.paths.agent(lane, job.role, job.round), stop };
+    let (spent, judged) = match job.recover {
+        Some(earlier) => turn.recover(earlier).await?,
+        None => turn.play(id).await?,
+    };
+    let Judged { verdict, status } =
+        judged.unwrap_or(Judged { verdict: Verdict::Interrupted, status: Status::default() });
+    let on_branch = job.role.writes() && status.operation != Some(Operation::Rebase);
+    let head = status.head.clone().filter(|_| on_branch).unwrap_or_else(|| place.commit.clone());
+    Ok((Finished::Agent(Box::new(AgentRun { spent, head, verdict })), !status.is_clean() || stop.is_cancelled()))
+}
+
+/// The log's first line starts with this, which ties the files beside it to one job.
+fn heading(id: JobId) -> String {
+    format!("# job {}:", id.0)
+}
+
+impl Turn<'_> {
+    pub fn form(&self) -> Form {
+        let names_commits = self.job.role == Role::Fixer && self.lane == Lane::Final && self.adapter.commits();
+        Form { role: self.job.role, names_commits }
+    }
+
+    pub fn limit(&self) -> Duration {
+        self.context.settings.limit(Timed::Role(self.job.role)) * (1 << self.job.timeouts.min(4))
+    }
+
+    async fn play(&self, id: JobId) -> Attempted<(Option<Spent>, Option<Judged>)> {
+        let (context, AgentFiles { report, log, prompt }) = (self.context, &self.files);
+        let entered = slot::enter(context, self.lane, self.place, self.stop).await?;
+        let conflicts = match &self.job.task {
+            Task::Resolve(onto) => conflict::stage(self, onto).await?,
+            _ => Vec::new(),
+        };
+        let brief = brief::write(self, conflicts, entered.rewound_to).await?;
+        let text = context.prompts.render(self.job.role, &brief)?;
+        set_aside_earlier(&[report, log, prompt])?;
+        std::fs::write(prompt, context.masker.mask(&text).as_bytes()).about(prompt)?;
+
+        context.guard.mend().await?;
+        let (breaches, began) = (context.guard.breaches(), Instant::now());
+        let crowded = context.agents_running.replace(context.agents_running.get() + 1) > 0;
+        let called = self.call(id).await;
+        let crowded = context.agents_running.replace(context.agents_running.get() - 1) > 1 || crowded;
+        let called = called?;
+        let session = called.ending.session.clone().filter(|_| self.adapter.continues());
+        let spent = Some(Spent { seconds: began.elapsed().as_secs_f64(), usage: called.ending.usage, session });
+        if self.stop.is_cancelled() {
+            return Ok((spent, None));
+        }
+        let Some(status) = slot::after_job(context, self.lane, self.place.slot).await? else {
+            return Ok((spent, None));
+        };
+        // With other agents about, the change may be theirs: that can cost a rerun, but never the ticket.
+        let changed_shared = context.guard.breaches() > breaches && !(crowded && self.job.reason.is_some());
+        let judged = self.judge(status, Some(called), changed_shared).await?;
+        if matches!(judged.verdict, Verdict::Rejected(..) | Verdict::CliFailed(_) | Verdict::GaveUp { .. }) {
+            slot::check_disk(context, self.place.slot)?;
+        }
+        Ok((spent, Some(judged)))
+    }
+
+    async fn call(&self, id: JobId) -> Result<Called> {
+        let (context, job, settings) = (self.context, self.job, &self.context.settings);
+        let call = Call {
+            entry: &job.entry,
+            role: job.role,
+            slot: &context.slots.path(self.place.slot),
+            prompt: &self.files.prompt,
+            report: &self.files.report,
+            readable: &context.spec.readable(),
+            resume: job.resume.as_ref().map(|session| session.id.as_str()),
+            budget: job.budget,
+            permission_mode: &settings.permission_mode,
+            allowed_tools: &settings.allow_tool,
+            extra_args: settings.tables.agents.get(&job.entry.provider).map_or(&[], |agent| &agent.args),
+        };
+        let command = context.command(self.adapter.argv(&call), self.place.slot, Some(self.lane), self.limit());
+        let command =
+            command.env("IMPLEMENT_SPEC_MODEL", job.entry.to_string()).input(Input::File(self.files.prompt.clone()));
+        let mut log = Log::create(&self.files.log, context.masker.clone()).about(&self.files.log)?;
+        log.note(&format!("{} {} on {}, started {:.0}", heading(id), job.role, job.entry, Timestamp::now()));
+        let watch = Watch {
+            supervisor: &context.supervisor,
+            adapter: self.adapter,
+            masker: &context.masker,
+            max_silence: settings.max_silence,
+            max_retries: u32::MAX,
+            stop: self.stop,
+        };
+        let called = watch.call(command, |pipe, bytes| log.write(pipe, bytes)).await;
+        log.finish().about(&self.files.log)?;
+        Ok(called)
+    }
+
+    /// Accepts what an agent finished before the driver stopped. Anything less is an interruption, and costs nothing.
+    async fn recover(&self, id: JobId) -> Attempted<(Option<Spent>, Option<Judged>)> {
+        let (context, slot) = (self.context, self.place.slot);
+        let mut first_line = String::new();
+        let log = std::fs::File::open(&self.files.log);
+        log.and_then(|log| BufReader::new(log.take(1000)).read_line(&mut first_line)).ok();
+        let spent = first_line.starts_with(&heading(id)).then(|| self.spent_in_log(&first_line));
+        if !context.slots.exists(slot) {
+            return Ok((spent, None));
+        }
+        let Some(status) = slot::after_job(context, self.lane, slot).await? else { return Ok((spent, None)) };
+        if spent.is_none() {
+            // The agent never began, so changes in the slot are the lane's only if they were before.
+            let judged = Judged { verdict: Verdict::Interrupted, status };
+            return Ok((None, self.place.keep.then_some(judged)));
+        }
+        let judged = self.judge(status, None, false).await?;
+        let verdict = match judged.verdict {
+            Verdict::Rejected(..) | Verdict::CliFailed(_) => Verdict::Interrupted,
+            verdict => verdict,
+        };
+        Ok((spent, Some(Judged { verdict, ..judged })))
+    }
+
+    fn spent_in_log(&self, heading: &str) -> Spent {
+        let reader = replay(&self.files.log, self.adapter, |_| ControlFlow::Continue(()));
+        let ending = reader.finish(Some(0), "", &ZonedDateTime::now());
+        let started = heading.split_whitespace().last().and_then(|time| time.parse::<Timestamp>().ok());
+        let ended = self
+            .files
+            .log
+            .metadata()
+            .and_then(|log| log.modified())
+            .ok()
+            .and_then(|time| Timestamp::try_from(time).ok());
+        let seconds =
+            started.zip(ended).map_or(0.0, |(started, ended)| ended.duration_since(started).as_secs_f64().max(0.0));
+        Spent { seconds, usage: ending.usage, session: ending.session.filter(|_| self.adapter.continues()) }
+    }
+
+    /// `called` is `None` when the agent ran under an earlier driver.
+    async fn judge(&self, status: Status, called: Option<Called>, changed_shared: bool) -> Attempted<Judged> {
+        let Called { ending, timed_out } = called.unwrap_or(Called { ending: Default::default(), timed_out: false });
+        let report = self.read_report();
+        let outside_cause =
+            ending.failure.clone().filter(|it| !matches!(it.kind, FailureKind::Other | FailureKind::Denied));
+        let mut range = None;
+        let misplaced = match self.job.role.writes() {
+            true => claims::left_branch(self, &status, &mut range).await?.map(|how| (Fault::LeftBranch, how)),
+            false => self.breach(&status, changed_shared).map(|what| (Fault::Breach, what)),
+        };
+        if let Some((fault, what)) = misplaced {
+            self.context.note(self.lane, format!("the {} {what}; the slot is put back", self.job.role));
+            let status = self.put_back().await?;
+            let verdict =
+                outside_cause.map_or_else(|| Verdict::Rejected(fault, format!("it {what}")), Verdict::CliFailed);
+            return Ok(Judged { verdict, status });
+        }
+        if timed_out {
+            let reason = format!("it ran out of time after {}", duration(self.limit().as_secs_f64()));
+            let verdict = outside_cause.map_or(Verdict::Rejected(Fault::Timeout, reason), Verdict::CliFailed);
+            return Ok(Judged { verdict, status });
+        }
+        let denial = ending.denied.map(|tools| {
+            let mode = &self.context.settings.permission_mode;
+            format!("its tools were denied ({tools}) in permission mode {mode}; change --permission-mode, or use --allow-tool")
+        });
+        let denied = denial.clone().map(|message| CliFailure { kind: FailureKind::Denied, message });
+        let rejected = |reason: String| Verdict::Rejected(Fault::Report, shorten(&reason, 4000));
+        let mut judged = match report {
+            Some(Ok(report)) => claims::check(self, report, status, range).await?,
+            Some(Err(problem)) => Judged { verdict: rejected(format!("its report cannot be read: {problem}")), status },
+            None => {
+                let failure = outside_cause.clone().or(denied).or(ending.failure);
+                let silent = || rejected(format!("it wrote no report to {}", self.files.report.display()));
+                return Ok(Judged { verdict: failure.map_or_else(silent, Verdict::CliFailed), status });
+            }
+        };
+        match (&mut judged.verdict, outside_cause, denial) {
+            (Verdict::Rejected(..), Some(failure), _) => judged.verdict = Verdict::CliFailed(failure),
+            (Verdict::Rejected(_, reason), _, Some(denial)) => *reason += &format!("; {denial}"),
+            (Verdict::GaveUp { concerns, .. }, _, Some(denial)) => concerns.push(denial),
+            _ => {}
+        }
+        Ok(judged)
+    }
+
+    /// What a read-only role changed.
+    fn breach(&self, status: &Status, changed_shared: bool) -> Option<String> {
+        let mut changes = Vec::new();
+        if !status.is_clean() {
+            changes.push(format!("the tree ({})", status.describe()));
+        }
+        if status.head.as_ref() != Some(&self.place.commit) {
+            changes.push(format!("HEAD (to {})", status.head.as_ref().map_or("nothing", Sha::short)));
+        }
+        if status.branch != (self.place.head != Head::Detached).then(|| self.context.names.branch(self.lane)) {
+            changes.push(format!("the branch (to {})", status.branch.as_deref().unwrap_or("none")));
+        }
+        changes.extend(changed_shared.then(|| "git's shared config or hooks".to_owned()));
+        (!changes.is_empty()).then(|| format!("may only read, and changed {}", changes.join(" and ")))
+    }
+
+    async fn put_back(&self) -> Attempted<Status> {
+        let head = if self.job.role.writes() { Head::BranchOrAhead } else { self.place.head };
+        self.context.slots.enter(self.lane, &Place { head, keep: false, ..self.place.clone() }).await?;
+        Ok(self.context.slots.look(self.place.slot).await?)
+    }
+
+    /// The report, masked on disk too. `None` if there is none.
+    fn read_report(&self) -> Option<Result<Report, Problem>> {
+        let path = &self.files.report;
+        path.symlink_metadata().ok()?;
+        Some(text::read(path, report::MAX_MEGABYTES).and_then(|text| {
+            let masked = self.context.masker.mask(&text);
+            if masked != text {
+                crate::store::write_durably(path, masked.as_bytes())?;
+            }
+            self.form().parse(self.context.paths.shown(path).as_ref(), &masked)
+        }))
+    }
+}

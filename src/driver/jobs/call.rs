@@ -1,0 +1,123 @@
+//! Running one agent CLI, and watching its stream.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use jiff::ZonedDateTime;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::agent::cli::{Adapter, Ending, Step};
+use crate::engine::{CliFailure, FailureKind};
+use crate::process::{Command, Exit, Lines, Masker, Pipe, Supervisor};
+use crate::text::{decode, one_line, shorten};
+use crate::ui::duration;
+
+/// How long a CLI may take to exit after its final result.
+const LINGER: Duration = Duration::from_secs(10);
+const STDERR_KEPT: usize = 8 * 1024;
+
+pub struct Watch<'a> {
+    pub supervisor: &'a Supervisor,
+    pub adapter: &'a dyn Adapter,
+    pub masker: &'a Masker,
+    pub max_silence: Duration,
+    /// The call is ended after this many of the CLI's own retries.
+    pub max_retries: u32,
+    pub stop: &'a CancellationToken,
+}
+
+pub struct Called {
+    pub ending: Ending,
+    pub timed_out: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Activity {
+    last: Instant,
+    tools: u32,
+    retries: u32,
+    finished: bool,
+}
+
+impl Watch<'_> {
+    /// `sink` gets the output as it comes.
+    pub async fn call(&self, command: Command, mut sink: impl FnMut(Pipe, &[u8])) -> Called {
+        let (mut reader, mut lines, mut stderr) = (self.adapter.reader(), Lines::new(), Vec::new());
+        let activity = Cell::new(Activity { last: Instant::now(), tools: 0, retries: 0, finished: false });
+        let (end, structured) = (self.stop.child_token(), self.adapter.structured());
+        let mut seen = |step: Step| {
+            activity.set(activity.get().after(&step));
+            if activity.get().retries > self.max_retries {
+                end.cancel();
+            }
+        };
+        let running = self.supervisor.stream(command, &end, |pipe, bytes| {
+            sink(pipe, bytes);
+            match pipe {
+                Pipe::Out if structured => lines.feed(bytes, |line| reader.line(line, &mut seen)),
+                // A plain program's last words may be on either pipe.
+                Pipe::Out | Pipe::Err => {
+                    stderr.extend_from_slice(&bytes[bytes.len().saturating_sub(STDERR_KEPT)..]);
+                    stderr.drain(..stderr.len().saturating_sub(STDERR_KEPT));
+                }
+            }
+        });
+        let went_quiet = Cell::new(false);
+        let watchdog = async {
+            self.silence(&activity).await;
+            went_quiet.set(true);
+            end.cancel();
+            std::future::pending().await
+        };
+        let exit = tokio::select! {
+            exit = running => exit,
+            never = watchdog, if structured => never,
+        };
+        lines.finish(|line| reader.line(line, &mut |_| {}));
+
+        let code = match exit {
+            Ok(Exit::Code(code)) => Some(code),
+            Ok(Exit::Stopped) if activity.get().finished => Some(0),
+            _ => None,
+        };
+        let mut ending = reader.finish(code, &decode(&stderr), &ZonedDateTime::now());
+        let unexplained = ending.failure.as_ref().is_none_or(|failure| failure.kind == FailureKind::Other);
+        if let Err(error) = &exit {
+            ending.failure = Some(CliFailure { kind: FailureKind::Other, message: error.to_string() });
+        } else if went_quiet.get() && !activity.get().finished && unexplained {
+            let message = format!("silent for {} with no tool running", duration(self.max_silence.as_secs_f64()));
+            ending.failure = Some(CliFailure { kind: FailureKind::Stalled, message });
+        }
+        if let Some(failure) = &mut ending.failure {
+            failure.message = shorten(&one_line(&self.masker.mask(&failure.message)), 1000);
+        }
+        Called { ending, timed_out: matches!(exit, Ok(Exit::TimedOut)) && !activity.get().finished }
+    }
+
+    /// Returns once the agent has been quiet for too long.
+    async fn silence(&self, activity: &Cell<Activity>) {
+        let linger = LINGER.min(self.max_silence);
+        loop {
+            let Activity { last, tools, finished, .. } = activity.get();
+            let left = if finished { linger } else { self.max_silence }.saturating_sub(last.elapsed());
+            if left.is_zero() && (finished || tools == 0) {
+                return;
+            }
+            tokio::time::sleep(if left.is_zero() { linger } else { left.min(linger) }).await;
+        }
+    }
+}
+
+impl Activity {
+    fn after(self, step: &Step) -> Self {
+        let active = Self { last: Instant::now(), finished: false, ..self };
+        match step {
+            Step::Retrying(_) => Self { retries: self.retries + 1, ..self },
+            Step::ToolStarted(_) => Self { tools: self.tools + 1, ..active },
+            Step::ToolEnded => Self { tools: self.tools.saturating_sub(1), ..active },
+            Step::Finished => Self { finished: true, ..active },
+            Step::Said(_) | Step::ToolOutput(_) => active,
+        }
+    }
+}

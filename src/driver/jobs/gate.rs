@@ -1,0 +1,245 @@
+//! The gate, and the ticket's own tests before it.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use jiff::Timestamp;
+use tokio_util::sync::CancellationToken;
+
+use super::{Abort, Attempted, inspect, slot};
+use crate::config::Timed;
+use crate::driver::context::Context;
+use crate::driver::test_command;
+use crate::engine::{Finding, Finished, GateJob, GateRun, Head, Lane, Place, Purpose, Red, RedCause, Sha, SlotId};
+use crate::git::Status;
+use crate::problem::{AboutFile, Result};
+use crate::process::{Exit, Log};
+use crate::store::set_aside_earlier;
+use crate::text::shorten;
+use crate::ui::duration;
+
+const EVIDENCE_BYTES: usize = 6000;
+
+/// One command's run in a slot.
+pub struct Ran {
+    pub command: String,
+    pub exit: Exit,
+    pub record: String,
+}
+
+impl Ran {
+    pub fn cannot_run(&self) -> bool {
+        matches!(self.exit, Exit::Code(126 | 127))
+    }
+
+    fn was_killed(&self) -> bool {
+        matches!(self.exit, Exit::Signal(_) | Exit::Code(137 | 143))
+    }
+
+    /// It ended by itself, so its exit code is about the code under test.
+    pub fn is_a_verdict(&self) -> bool {
+        matches!(self.exit, Exit::Code(_)) && !self.was_killed()
+    }
+}
+
+/// The log of a gate or of a ticket's tests.
+struct Record<'a> {
+    context: &'a Context,
+    path: PathBuf,
+    log: Log,
+}
+
+impl<'a> Record<'a> {
+    fn start(context: &'a Context, lane: Lane, kind: &str, commit: &Sha) -> Result<Self> {
+        let path = context.paths.record(lane, kind, commit);
+        set_aside_earlier(&[&path])?;
+        let mut log = Log::create(&path, context.masker.clone()).about(&path)?;
+        log.note(&format!("start: {:.0}", Timestamp::now()));
+        log.note(&format!("commit: {commit}"));
+        Ok(Self { context, path, log })
+    }
+
+    async fn run(&mut self, line: &str, lane: Lane, slot: SlotId, stop: &CancellationToken) -> Attempted<Ran> {
+        let (context, limit) = (self.context, self.context.settings.limit(Timed::Gate));
+        self.log.note(&format!("command: {line}"));
+        let running = context
+            .supervisor
+            .stream(context.shell(line, slot, Some(lane), limit), stop, |pipe, bytes| self.log.write(pipe, bytes));
+        let exit = running.await.about(&context.slots.path(slot))?;
+        self.log.note(&match exit {
+            Exit::Code(code) => format!("exit: {code}"),
+            Exit::TimedOut => format!("exit: timed out after {}", duration(limit.as_secs_f64())),
+            other => format!("exit: {other}"),
+        });
+        if exit == Exit::Stopped {
+            return Err(Abort(Finished::Cancelled));
+        }
+        Ok(Ran { command: line.to_owned(), exit, record: context.paths.shown(&self.path) })
+    }
+
+    fn finish(mut self) -> Result<PathBuf> {
+        self.log.note(&format!("end: {:.0}", Timestamp::now()));
+        self.log.finish().about(&self.path).map(|()| self.path)
+    }
+}
+
+/// Runs `--test` on these files, if there is one and there are any.
+pub async fn run_tests(
+    context: &Context,
+    lane: Lane,
+    slot: SlotId,
+    commit: &Sha,
+    files: &[String],
+    stop: &CancellationToken,
+) -> Attempted<Option<Ran>> {
+    let Some(line) = test_line(context, files) else { return Ok(None) };
+    let mut record = Record::start(context, lane, "test", commit)?;
+    let ran = record.run(&line, lane, slot, stop).await?;
+    record.finish()?;
+    Ok(Some(ran))
+}
+
+fn test_line(context: &Context, files: &[String]) -> Option<String> {
+    context.settings.test.as_ref().filter(|_| !files.is_empty()).map(|command| test_command::fill(command, files))
+}
+
+/// Why a gate is red, before the record's tail is added as evidence.
+type Fault = (RedCause, String);
+
+struct Gate<'a> {
+    context: &'a Context,
+    lane: Lane,
+    place: &'a Place,
+    stop: &'a CancellationToken,
+    record: Record<'a>,
+    status: Status,
+    runs: u32,
+    flaked: bool,
+}
+
+pub async fn run(
+    context: &Context,
+    lane: Lane,
+    place: &Place,
+    job: &GateJob,
+    stop: &CancellationToken,
+) -> Attempted<(Finished, bool)> {
+    let began = Instant::now();
+    let status = match slot::enter(context, lane, place, stop).await?.status {
+        Some(status) => status,
+        None => context.slots.git(place.slot).status().await?,
+    };
+    let record = Record::start(context, lane, "gate", &place.commit)?;
+    let mut gate = Gate { context, lane, place, stop, record, status, runs: 0, flaked: false };
+    gate.record.log.note(&format!("status: {}", gate.status.describe()));
+
+    let (mut findings, mut tests) = (Vec::new(), None);
+    if let Some((since, locks)) = &job.inspect {
+        findings = inspect::breaches(context, lane, since, &place.commit, locks).await?;
+        findings.iter().for_each(|finding| gate.record.log.note(&format!("refused: {finding}")));
+        tests = test_line(context, &locks.own.files());
+    }
+    let fault = match () {
+        () if !gate.status.is_clean() => Some((
+            RedCause::Checks,
+            format!("The gate was not run, because these are not committed: {}", gate.status.describe()),
+        )),
+        () if !findings.is_empty() => None,
+        () => gate.try_both(tests.as_deref()).await?,
+    };
+    let Gate { record, status, runs, flaked, .. } = gate;
+    let path = record.finish()?;
+    let cause = fault.as_ref().map_or(RedCause::Checks, |(cause, _)| *cause);
+    let ran = fault.is_some() && status.is_clean();
+    if let Some((_, title)) = fault {
+        slot::check_disk(context, place.slot)?;
+        let title =
+            if job.purpose == Purpose::Merge { format!("Merged with the other tickets' work: {title}") } else { title };
+        findings.insert(0, Finding::by_driver("", shorten(&context.masker.mask(&title), 500), evidence(&path)?));
+    }
+    let nested = ran && place.slot == SlotId::FIRST && context.slots.lie_inside_the_first();
+    let red = (!findings.is_empty()).then_some(Red { findings, cause });
+    let run = GateRun {
+        runs,
+        flaked,
+        seconds: began.elapsed().as_secs_f64(),
+        record: context.paths.shown(&path),
+        red,
+        nested,
+    };
+    Ok((Finished::Gate(run), !status.is_clean()))
+}
+
+impl Gate<'_> {
+    /// The ticket's own tests are quicker, so the gate is spent only once they pass.
+    async fn try_both(&mut self, tests: Option<&str>) -> Attempted<Option<Fault>> {
+        if let Some(line) = tests
+            && let Some((_, why)) = self.try_command("The ticket's own tests", line, false).await?
+        {
+            return Ok(Some((RedCause::Checks, why)));
+        }
+        self.try_command("The gate", &self.context.gate.clone(), true).await
+    }
+
+    async fn try_command(&mut self, name: &str, line: &str, counts: bool) -> Attempted<Option<Fault>> {
+        let (mut retries, mut spared_a_kill) = (self.context.settings.gate_retries, false);
+        loop {
+            let ran = self.record.run(line, self.lane, self.place.slot, self.stop).await?;
+            self.runs += u32::from(counts);
+            let before = self.status.branch.clone();
+            self.status =
+                slot::after_job(self.context, self.lane, self.place.slot).await?.ok_or(Abort(Finished::Cancelled))?;
+            self.record.log.note(&format!("after: {}", self.status.describe()));
+            if self.status.head.as_ref() != Some(&self.place.commit) || self.status.branch != before {
+                self.put_back().await?;
+                return Ok(Some((RedCause::Gate, format!("{name} moved HEAD"))));
+            }
+            if !self.status.is_clean() {
+                return Ok(Some((
+                    RedCause::Gate,
+                    format!("{name} left changes in the tree ({}): {}", ran.exit, self.status.describe()),
+                )));
+            }
+            match ran.exit {
+                exit if exit.success() => return Ok(None),
+                exit if ran.cannot_run() => {
+                    return Ok(Some((
+                        RedCause::CannotRun,
+                        format!("{name} could not start a command ({exit}): {line}"),
+                    )));
+                }
+                _ if ran.was_killed() && !spared_a_kill => spared_a_kill = true,
+                _ if retries > 0 => retries -= 1,
+                Exit::TimedOut => {
+                    let limit = duration(self.context.settings.limit(Timed::Gate).as_secs_f64());
+                    return Ok(Some((RedCause::Gate, format!("{name} timed out after {limit}"))));
+                }
+                exit => return Ok(Some((RedCause::Gate, format!("{name} failed ({exit})")))),
+            }
+            self.flaked = true;
+            self.context.note(self.lane, format!("{} ended with {}, and runs again", name.to_lowercase(), ran.exit));
+        }
+    }
+
+    async fn put_back(&mut self) -> Attempted<()> {
+        // The PR branch is never rewound: a commit on it is another hand's, and is found before the run ends.
+        let head = if self.place.head == Head::PrBranch { Head::Detached } else { self.place.head };
+        self.context.slots.enter(self.lane, &Place { head, keep: false, ..self.place.clone() }).await?;
+        self.status = self.context.slots.look(self.place.slot).await?;
+        Ok(())
+    }
+}
+
+/// The end of the record, and the failures that came before that.
+fn evidence(record: &Path) -> Result<String> {
+    let tail = Log::tail(record, EVIDENCE_BYTES).about(record)?;
+    let earlier = Log::tail(record, 200 * EVIDENCE_BYTES).about(record)?;
+    let earlier = earlier.strip_suffix(&tail).unwrap_or_default().lines().filter(|line| {
+        let line = line.to_lowercase();
+        ["fail", "error", "panic", "not ok"].iter().any(|word| line.contains(word))
+            && !line.ends_with("ok")
+            && !line.contains("passed")
+    });
+    let earlier: String = earlier.take(30).map(|line| format!("{}\n[…]\n", shorten(line, 300))).collect();
+    Ok(format!("The whole record is {}\n\n{earlier}{tail}", record.display()))
+}

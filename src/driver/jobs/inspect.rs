@@ -1,0 +1,210 @@
+//! The driver's own reading of a change: what may never land, and what a reviewer should be told.
+
+use std::path::{Component, Path};
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::driver::context::Context;
+use crate::engine::{Finding, Lane, Locks, Sha, Tests};
+use crate::git::Change;
+use crate::problem::Result;
+use crate::text::decode;
+use crate::workspace::credentials::{PRIVATE_KEY, adds_lines, is_credential_name};
+
+const MARKER: &str = "^(<<<<<<<|>>>>>>>)( |\r?$)";
+
+static TEST_FILE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)(^|/)(tests?|specs?|__tests__)/|(^|/)test_[^/]*$|[._](test|spec)s?\.[^/]*$|Tests?\.(java|kt|cs|php|swift)$").expect("a valid pattern")
+});
+static RUNNER_CONFIG: LazyLock<Regex> = LazyLock::new(|| {
+    let names = r"conftest\.py|pytest\.ini|tox\.ini|setup\.cfg|pyproject\.toml|noxfile\.py|package\.json|Cargo\.toml|nextest\.toml|Makefile|justfile|Jenkinsfile|\.rspec|phpunit\.xml.*|\.mocharc.*|(jest|vitest|karma|playwright|eslint)\.conf.*|\.gitlab-ci\.yml|\.pre-commit-config\.yaml|\.gitignore|\.gitattributes";
+    Regex::new(&format!(r"(^|/)({names})$|^\.(github/workflows|circleci|ci|cargo|buildkite)/"))
+        .expect("a valid pattern")
+});
+
+/// Changes that can make a gate pass for the wrong reason. `locks_checked` says that the driver vouches for locked files.
+pub fn notices(changes: &[Change], locks: &Locks, locks_checked: bool) -> Vec<String> {
+    let notice = |change: &Change| match (&change.path, change.letter()) {
+        (path, 'D') if TEST_FILE.is_match(path) => Some(format!("The existing test file {path} is deleted.")),
+        (path, 'M') if TEST_FILE.is_match(path) && !(locks_checked && locks.holds(path)) => {
+            Some(format!("The existing test file {path} is changed: see that no test in it is removed or weakened."))
+        }
+        (path, _) if RUNNER_CONFIG.is_match(path) => {
+            Some(format!("{path}, which configures the tests or CI, is changed."))
+        }
+        _ => None,
+    };
+    changes.iter().filter_map(notice).take(100).collect()
+}
+
+/// Every rule that the lane's own change, `since..tip`, breaks.
+pub async fn breaches(context: &Context, lane: Lane, since: &Sha, tip: &Sha, locks: &Locks) -> Result<Vec<Finding>> {
+    let changes = context.diff(since, tip).await?;
+    let mut found = changed_locked_files(context, lane, tip, &changes, locks).await?;
+    // A test may need a conflict or a key as its data, and `breaches_in_locked` has had its say on those.
+    let is_the_tests = |change: &Change| locks.own.written.get(&change.path) == Some(&change.new);
+    let is_locked_in = |path: &str| changes.iter().any(|it| it.path == path && is_the_tests(it) && locks.holds(path));
+    found.extend(forbidden_paths(context, lane, changes.iter()).await?);
+    found.extend(forbidden_lines(context, lane, since, tip).await?.into_iter().filter(|it| !is_locked_in(&it.file)));
+    if changes.iter().all(|change| is_the_tests(change) || locks.is_anothers(&change.path)) && found.is_empty() {
+        let evidence =
+            format!("git diff {since} {tip} shows nothing but locked tests. Make the change that is asked for.");
+        found.push(Finding::by_driver("", "The implementation changes nothing", evidence));
+    }
+    Ok(found)
+}
+
+/// Only a test-writer could take these out again, so its report is rejected at once.
+pub async fn breaches_in_locked(
+    context: &Context,
+    lane: Lane,
+    from: &Sha,
+    to: &Sha,
+    tests: &Tests,
+) -> Result<Vec<Finding>> {
+    let suspect =
+        |path: &String| path.starts_with(".agent/") || is_credential_name(path) || context.protected.may_forbid(path);
+    let is_link = |path: &String| matches!(tests.written.get(path), Some(Some(blob)) if blob.starts_with("120000"));
+    if !tests.locked.iter().any(|path| suspect(path) || is_link(path)) {
+        return Ok(Vec::new());
+    }
+    let changes = context.diff(from, to).await?;
+    forbidden_paths(context, lane, changes.iter().filter(|change| tests.locked.contains(&change.path))).await
+}
+
+/// `by_hand` is how `head` differs from git's own merge.
+pub async fn breaches_in_resolution(
+    context: &Context,
+    lane: Lane,
+    onto: &Sha,
+    head: &Sha,
+    by_hand: &[Change],
+    conflicted: &[String],
+) -> Result<Vec<Finding>> {
+    let touched = |path: &String| conflicted.contains(path) || by_hand.iter().any(|change| change.path == *path);
+    let mut found = forbidden_paths(context, lane, by_hand.iter().filter(|it| !conflicted.contains(&it.path))).await?;
+    found.extend(forbidden_lines(context, lane, onto, head).await?.into_iter().filter(|it| touched(&it.file)));
+    Ok(found)
+}
+
+/// Whether Touches names the path: the ticket's own, or at the end of run any ticket's.
+pub fn is_named(context: &Context, lane: Lane, path: &str) -> bool {
+    let graph = context.graph.borrow();
+    match lane.ticket() {
+        Some(id) => graph.get(id).is_some_and(|ticket| ticket.names(path)),
+        None => graph.tickets().any(|ticket| ticket.names(path)),
+    }
+}
+
+async fn changed_locked_files(
+    context: &Context,
+    lane: Lane,
+    tip: &Sha,
+    changes: &[Change],
+    locks: &Locks,
+) -> Result<Vec<Finding>> {
+    let changed = |path: &str| changes.iter().find(|change| change.path == path);
+    let unchanged: Vec<_> =
+        locks.own.locked.iter().map(String::as_str).filter(|path| changed(path).is_none()).collect();
+    let blobs = context.git.blobs(tip, &unchanged).await?;
+    let own = locks.own.locked.iter().filter_map(|path| {
+        let now = changed(path).map_or_else(|| blobs.get(path).cloned(), |change| change.new.clone());
+        locks.own.written.get(path).filter(|locked| **locked != now).map(|locked| (path, locked))
+    });
+    // A landing puts back other tickets' locked files; the end of run has no landing.
+    let landed = changes.iter().filter(|change| lane == Lane::Final && locks.landed.contains(&change.path));
+    let finding = |(path, locked): (&String, &Option<String>)| {
+        let remedy = match locked.as_ref().and_then(|blob| blob.split_once(' ')) {
+            Some((mode, blob)) => {
+                format!("Put it back, with mode {mode}: git cat-file blob {blob} > {}", crate::text::shell_word(path))
+            }
+            None => "The test-writer deleted it; delete it again.".to_owned(),
+        };
+        Finding::by_driver(path, "A locked test file differs from the test-writer's commit", remedy)
+    };
+    Ok(own.chain(landed.map(|change| (&change.path, &change.old))).map(finding).collect())
+}
+
+async fn forbidden_paths(
+    context: &Context,
+    lane: Lane,
+    changes: impl Iterator<Item = &Change>,
+) -> Result<Vec<Finding>> {
+    let mut found = Vec::new();
+    for change @ Change { path, old, new } in changes {
+        let named = || is_named(context, lane, path);
+        let (title, remedy) = if new.is_some() && (path == ".agent" || path.starts_with(".agent/")) {
+            ("A file under .agent/ is committed", "Take it out of git, and leave it on disk: git rm --cached")
+        } else if old.is_none() && is_credential_name(path) && !named() {
+            (
+                "A credential file is committed",
+                "Remove it. An example such as .env.example, with no real value, is fine.",
+            )
+        } else if context.protected.forbids(change, &context.git).await? && !named() {
+            ("A file that judges the work is changed", "No Touches names it, so it has to be put back as it was.")
+        } else if let Some(link) = new.as_ref().filter(|_| change.is_symlink())
+            && leaves_the_repository(path, &decode(&context.git.content(link).await?))
+        {
+            ("A symbolic link leads out of the repository", "Remove it, or make it a relative link to a tracked file.")
+        } else {
+            continue;
+        };
+        found.push(Finding::by_driver(path, title, remedy));
+    }
+    Ok(found)
+}
+
+async fn forbidden_lines(context: &Context, lane: Lane, from: &Sha, to: &Sha) -> Result<Vec<Finding>> {
+    let mut found = Vec::new();
+    for change in context.git.diff_matching(from, to, &format!("{MARKER}|{PRIVATE_KEY}")).await? {
+        if adds_lines(&context.git, &change, MARKER).await? {
+            found.push(Finding::by_driver(
+                &change.path,
+                "Conflict markers are committed",
+                "Resolve the conflict, keeping what both sides meant.",
+            ));
+        }
+        if !is_named(context, lane, &change.path) && adds_lines(&context.git, &change, PRIVATE_KEY).await? {
+            found.push(Finding::by_driver(
+                &change.path,
+                "A private key is committed",
+                "Remove it. A test can generate the key that it needs.",
+            ));
+        }
+    }
+    Ok(found)
+}
+
+fn leaves_the_repository(link: &str, target: &str) -> bool {
+    let (mut depth, mut descended) = (link.matches('/').count(), false);
+    Path::new(target).components().any(|part| match part {
+        Component::CurDir => false,
+        Component::Normal(name) => {
+            let into_git = depth == 0 && name.eq_ignore_ascii_case(".git");
+            (depth, descended) = (depth + 1, true);
+            into_git
+        }
+        // After a name, which may itself be a link, `..` could be anywhere.
+        Component::ParentDir if depth > 0 && !descended => {
+            depth -= 1;
+            false
+        }
+        _ => true,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::leaves_the_repository;
+
+    #[test]
+    fn a_link_may_go_anywhere_inside_the_tree() {
+        for (link, target) in [("a/b", "../c"), ("a", "./b/c"), ("a/b/c", "../../d")] {
+            assert!(!leaves_the_repository(link, target), "{link} -> {target}");
+        }
+        for (link, target) in [("a", "/etc/passwd"), ("a/b", "../../c"), ("a", "self/.."), ("a/b", "../.git/config")] {
+            assert!(leaves_the_repository(link, target), "{link} -> {target}");
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Merging with git's plumbing, and moving the PR branch.
+
+use std::collections::BTreeMap;
+
+use super::Attempted;
+use crate::driver::context::Context;
+use crate::engine::{Candidate, Finished, Lane, Locks, Sha, TakeInJob, TakenIn, Tests};
+use crate::problem::Result;
+
+pub async fn candidate(
+    context: &Context,
+    lane: Lane,
+    onto: &Sha,
+    since: &Sha,
+    tip: &Sha,
+    locks: &Locks,
+) -> Attempted<Finished> {
+    // Only a ticket that touched another's locked file can change it in a merge.
+    let trespasses = context.diff(since, tip).await?.iter().any(|change| locks.is_anothers(&change.path));
+    let merged =
+        combine(context, onto, tip, onto == since, trespasses.then_some(locks), &format!("Land ticket {lane}")).await?;
+    Ok(Finished::Merged(merged))
+}
+
+/// The commit that holds both, with other tickets' locked files as `onto` has them. `None` at a conflict.
+async fn combine(
+    context: &Context,
+    onto: &Sha,
+    tip: &Sha,
+    descends: bool,
+    locks: Option<&Locks>,
+    message: &str,
+) -> Result<Option<Candidate>> {
+    let git = &context.git;
+    let mut tree = tip.clone();
+    if !descends {
+        let merged = git.merge_trees(onto, tip).await?;
+        if merged.conflicts.is_some() {
+            return Ok(None);
+        }
+        tree = merged.tree;
+    }
+    let mut restored = Vec::new();
+    if let Some(locks) = locks {
+        let changes = git.diff(onto, &tree).await?;
+        let edits: Vec<_> =
+            changes.iter().filter(|it| locks.is_anothers(&it.path)).map(|it| (it.path.as_str(), &it.old)).collect();
+        if !edits.is_empty() {
+            tree = git.edit_tree(&tree, &edits).await?;
+            restored = edits.iter().map(|(path, _)| (*path).to_owned()).collect();
+        }
+    }
+    let parents: &[&Sha] = if descends { &[tip] } else { &[onto, tip] };
+    let commit = if tree == *tip { tree } else { git.commit(&tree, parents, message, None).await? };
+    Ok(Some(Candidate { onto: onto.clone(), commit, restored }))
+}
+
+/// As `combine`, and with no new commit where one already holds the other.
+async fn join(
+    context: &Context,
+    onto: &Sha,
+    tip: &Sha,
+    locks: Option<&Locks>,
+    message: &str,
+) -> Result<Option<Candidate>> {
+    match context.git.merge_base(onto, tip).await? {
+        Some(base) if base == *tip => {
+            Ok(Some(Candidate { onto: onto.clone(), commit: onto.clone(), restored: Vec::new() }))
+        }
+        base => combine(context, onto, tip, base.as_ref() == Some(onto), locks, message).await,
+    }
+}
+
+pub async fn take_in(context: &Context, lane: Lane, job: &TakeInJob) -> Attempted<Finished> {
+    let mut onto = job.pr_tip.clone();
+    for (blocker, tip) in &job.stacked {
+        let Some(joined) = join(context, &onto, tip, None, &format!("Stack ticket {lane} on {blocker}")).await? else {
+            return Ok(Finished::TookIn(TakenIn::Unstackable));
+        };
+        onto = joined.commit;
+    }
+    if let Some(old) = &job.graft {
+        onto =
+            context.git.commit(&onto, &[&onto, old], "Tie the rewritten branch to its earlier history", None).await?;
+    }
+    let message = format!("Take other work into ticket {lane}");
+    let Some(merge) = join(context, &onto, &job.tip, Some(&job.locks), &message).await? else {
+        return Ok(Finished::TookIn(TakenIn::Conflict { onto }));
+    };
+    let tests = relocked(context, &job.tip, &merge.commit, &job.locks).await?;
+    context.slots.move_branch(lane, &merge.commit).await?;
+    Ok(Finished::TookIn(TakenIn::Clean { merge, tests }))
+}
+
+/// The ticket's own test files that a merge changed, and that were as the test-writer left them before it.
+pub async fn relocked(context: &Context, before: &Sha, after: &Sha, locks: &Locks) -> Result<Tests> {
+    if locks.own.written.is_empty() {
+        return Ok(Tests::default());
+    }
+    let changes = context.git.diff(before, after).await?.into_iter();
+    let intact = changes.filter(|change| locks.own.written.get(&change.path) == Some(&change.old));
+    Ok(Tests { written: intact.map(|change| (change.path, change.new)).collect(), ..Tests::default() })
+}
+
+pub async fn move_pr_branch(
+    context: &Context,
+    lane: Lane,
+    from: &Sha,
+    to: &Sha,
+    retire: Option<&Sha>,
+) -> Attempted<Finished> {
+    let tip = context.slots.move_pr_branch(lane, from, to, retire).await?;
+    if !context.git.holds(&tip, to).await? {
+        return missed(context, from, tip).await;
+    }
+    let mut commits = BTreeMap::new();
+    if lane == Lane::Final && from != to {
+        let rewritten = context.git.log(&[&format!("{from}..{to}")]).await?;
+        commits.extend(rewritten.into_iter().filter_map(|commit| Some((commit.ticket()?.0, commit.sha))));
+    }
+    Ok(Finished::Moved { tip, commits })
+}
+
+/// The PR branch is at `tip`, and was thought to be at `known`.
+pub async fn missed(context: &Context, known: &Sha, tip: Sha) -> Attempted<Finished> {
+    Ok(Finished::Missed { rewound: !context.git.holds(&tip, known).await?, tip })
+}

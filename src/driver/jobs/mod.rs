@@ -1,0 +1,76 @@
+//! One file for each kind of job. A job does its effect and reports; what follows is the engine's to decide.
+
+mod agent;
+mod brief;
+pub(super) mod call;
+mod claims;
+mod conflict;
+mod gate;
+mod inspect;
+mod merge;
+mod publish;
+mod slot;
+mod tidy;
+
+use tokio_util::sync::CancellationToken;
+
+use super::context::Context;
+use crate::engine::{Finished, Job, JobKind, Outcome, State, Stop};
+use crate::problem::Problem;
+use crate::workspace::Obstacle;
+
+use publish::persist;
+
+/// Ends a job before it has a result of its own kind.
+struct Abort(Finished);
+
+type Attempted<T> = Result<T, Abort>;
+
+impl From<Problem> for Abort {
+    fn from(problem: Problem) -> Self {
+        Abort(Finished::Failed(Stop::Halted(problem)))
+    }
+}
+
+impl From<Obstacle> for Abort {
+    fn from(obstacle: Obstacle) -> Self {
+        match obstacle {
+            Obstacle::BranchHeld(why) | Obstacle::Precious(why) => Abort(Finished::Obstructed(why)),
+            Obstacle::Failed(problem) => problem.into(),
+        }
+    }
+}
+
+impl Abort {
+    fn refused(problem: Problem) -> Self {
+        Abort(Finished::Failed(Stop::Refused(problem)))
+    }
+}
+
+/// `state` is given to the job that describes the run.
+pub async fn perform(context: &Context, job: &Job, state: Option<&State>, stop: &CancellationToken) -> Outcome {
+    let clean = |result| (result, false);
+    let lane = job.lane;
+    let attempted = match (&job.kind, state) {
+        _ if stop.is_cancelled() => Err(Abort(Finished::Cancelled)),
+        (JobKind::Agent(place, agent), _) => agent::run(context, job.id, lane, place, agent, stop).await,
+        (JobKind::Gate(place, gate), _) => gate::run(context, lane, place, gate, stop).await,
+        (JobKind::Merge { onto, tip, since, locks }, _) => {
+            merge::candidate(context, lane, onto, since, tip, locks).await.map(clean)
+        }
+        (JobKind::TakeIn(take_in), _) => merge::take_in(context, lane, take_in).await.map(clean),
+        (JobKind::Move { from, to, retire }, _) => {
+            merge::move_pr_branch(context, lane, from, to, retire.as_ref()).await.map(clean)
+        }
+        (JobKind::Tidy(tidy), _) => tidy::run(context, tidy).await.map(clean),
+        (JobKind::Rebase(place, onto), _) => conflict::rebase(context, place, onto, stop).await.map(clean),
+        (JobKind::Publish(publish), Some(state)) => publish::run(context, publish, state).await.map(clean),
+        (JobKind::Publish(_), None) => Err(Abort(Finished::Cancelled)),
+    };
+    let (result, dirty) = match attempted {
+        Ok(finished) => finished,
+        Err(Abort(Finished::Failed(_))) if stop.is_cancelled() => (Finished::Cancelled, true),
+        Err(Abort(result)) => (result, true),
+    };
+    Outcome { job: job.id, result, dirty }
+}

@@ -1,0 +1,82 @@
+//! What comes before and after every job that runs in a slot.
+
+use tokio_util::sync::CancellationToken;
+
+use super::{Abort, Attempted};
+use crate::config::Timed;
+use crate::driver::context::Context;
+use crate::engine::{Finished, Lane, Place, SlotId};
+use crate::git::Status;
+use crate::problem::{AboutFile, Problem};
+use crate::process::Log;
+use crate::store::set_aside_earlier;
+use crate::workspace::{Claim, Entered, Obstacle};
+
+const NEARLY_FULL: u64 = 1 << 20;
+
+pub async fn enter(context: &Context, lane: Lane, place: &Place, stop: &CancellationToken) -> Attempted<Entered> {
+    let slot = place.slot;
+    let give_way = |why: String| {
+        context.note(lane, format!("{why}; another slot is used"));
+        Abort(Finished::SlotTaken)
+    };
+    context.slots.check_path(slot).map_err(Abort::refused)?;
+    if !context.slots.is_ready(slot) {
+        match context.guard.trusting(context.slots.claim(slot, &place.commit)).await?? {
+            Claim::Ready => {}
+            Claim::Unprepared => prepare(context, lane, slot, stop).await?,
+            Claim::Taken(why) => return Err(give_way(why)),
+        }
+    }
+    match context.slots.enter(lane, place).await {
+        Err(Obstacle::Precious(why)) => Err(give_way(why)),
+        entered => Ok(entered?),
+    }
+}
+
+async fn prepare(context: &Context, lane: Lane, slot: SlotId, stop: &CancellationToken) -> Attempted<()> {
+    if let Some(line) = &context.settings.prepare {
+        let path = context.paths.run.join(format!("prepare-slot-{slot}.log"));
+        set_aside_earlier(&[&path])?;
+        let mut log = Log::create(&path, context.masker.clone()).about(&path)?;
+        let command = context.shell(line, slot, Some(lane), context.settings.limit(Timed::Prepare));
+        let served = context
+            .guard
+            .trusting(context.supervisor.serve(command, stop, |pipe, bytes| log.write(pipe, bytes)))
+            .await?;
+        let (exit, services) = served.about(&context.slots.path(slot))?;
+        log.finish().about(&path)?;
+        if !exit.success() {
+            let (said, path) = (Log::tail(&path, 500).unwrap_or_default(), context.paths.shown(&path));
+            let problem = Problem::new(format!("--prepare failed in slot {slot} ({exit}): {line}: {said}"));
+            return Err(Abort::refused(problem.hint(format!("its output is in {path}; the next start tries again"))));
+        }
+        context.services.borrow_mut().insert(slot, services);
+        context.note(None, format!("Slot {slot} is prepared"));
+    }
+    Ok(context.slots.mark_prepared(slot)?)
+}
+
+/// Undoes what the job did outside its slot, and looks at the slot. `None` if the slot itself is gone.
+pub async fn after_job(context: &Context, lane: Lane, slot: SlotId) -> Attempted<Option<Status>> {
+    context.guard.mend().await?;
+    let graph = context.graph.borrow().clone();
+    let own_ticket = lane.ticket().and_then(|id| graph.get(id)).map_or("", |ticket| &ticket.file);
+    context.own_files.put_back(Some(own_ticket))?.into_iter().for_each(|event| context.journal.record(event));
+    if !context.slots.exists(slot) {
+        context.note(lane, format!("slot {slot} was deleted under its job, and is made again"));
+        return Ok(None);
+    }
+    context.slots.clear_stale_locks(Some(lane), slot).await?;
+    Ok(Some(context.slots.look(slot).await?))
+}
+
+/// A failure on a full disk says nothing about the work.
+pub fn check_disk(context: &Context, slot: SlotId) -> Attempted<()> {
+    for path in [context.slots.path(slot), context.paths.root.clone(), context.repository.common.clone()] {
+        if fs4::available_space(&path).is_ok_and(|free| free < NEARLY_FULL) {
+            return Err(Problem::in_file(&path, "the disk is full").hint("free some disk space").into());
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,153 @@
+//! Rewriting the run's history for its readers: one commit per ticket, and named fixes. No tree changes.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{Attempted, persist};
+use crate::driver::context::Context;
+use crate::engine::{Finished, Lane, Sha, Tidied, TidyJob};
+use crate::git::{Commit, Range, RemoteFailure};
+use crate::plan::TicketId;
+use crate::problem::{Problem, Result};
+use crate::text::{one_line, shorten};
+use crate::workspace::Names;
+use crate::workspace::credentials::new_credentials;
+
+/// How the PR branch stands to origin.
+struct Upstream {
+    base: String,
+    onto: Sha,
+    fork: Option<Sha>,
+    /// The branch's commits that origin lacks.
+    unpublished: HashSet<Sha>,
+    /// Origin has some of the branch's own commits.
+    published: bool,
+}
+
+pub async fn run(context: &Context, job: &TidyJob) -> Attempted<Finished> {
+    let upstream = match context.repository.origin() {
+        None => Err("there is no origin".to_owned()),
+        Some(_) => match look_upstream(context, &job.tip).await {
+            Err(problem) if context.settings.pushes() || context.stop.is_cancelled() => return Err(problem.into()),
+            looked => looked.map_err(|problem| problem.message),
+        },
+    };
+    if !job.landings.is_empty() {
+        context.git.set_ref(&context.names.recovery(), &job.tip).await?;
+    }
+    let on_origin = |commit: &Sha| upstream.as_ref().is_ok_and(|upstream| !upstream.unpublished.contains(commit));
+    let to = rewrite(context, job, on_origin).await?;
+    let no_rebase = |why: &str| context.note(Lane::Final, format!("the rebase is skipped: {why}"));
+    let mut tidied = Tidied { to, since: job.start.clone(), base: None, rebase_onto: None };
+    match upstream {
+        Err(why) => no_rebase(&why),
+        Ok(Upstream { base, onto, fork, published, .. }) => {
+            match &fork {
+                Some(fork) if *fork == onto => {}
+                None => no_rebase(&format!("the branch shares no history with origin's {base}")),
+                Some(_) if published => {
+                    no_rebase("origin already has commits of this branch, and those are never rewritten")
+                }
+                Some(_) => tidied.rebase_onto = Some(onto),
+            }
+            (tidied.since, tidied.base) = (fork.unwrap_or(tidied.since), Some(base));
+        }
+    }
+    Ok(Finished::Tidied(tidied))
+}
+
+async fn look_upstream(context: &Context, tip: &Sha) -> Result<Upstream> {
+    let (git, patient) = (&context.git, context.settings.pushes());
+    let (pr_ref, given) = (context.names.pr_ref(), context.settings.base.clone());
+    let listing =
+        persist(context, patient, || git.list_origin(vec![pr_ref.clone()])).await.map_err(RemoteFailure::problem)?;
+    let base = given.or(listing.default_branch.clone()).or(git.known_default_branch().await?);
+    let base = base.ok_or_else(|| Problem::new("origin has no default branch").hint("name one with --base BRANCH"))?;
+    let branches = [&base].into_iter().chain(listing.get(&pr_ref).map(|_| &context.names.pr_branch));
+    let refspecs: Vec<_> =
+        branches.map(|name| format!("+{}:refs/remotes/origin/{name}", Names::branch_ref(name))).collect();
+    let mut found = None;
+    for deepen in [false, true] {
+        persist(context, patient, || git.fetch(&refspecs, deepen)).await.map_err(RemoteFailure::problem)?;
+        let onto = git.resolve(&format!("refs/remotes/origin/{base}")).await?;
+        let onto = onto.ok_or_else(|| Problem::new(format!("origin has no branch {base}")))?;
+        let (_, fork) = found.insert((onto.clone(), git.merge_base(tip, &onto).await?));
+        if fork.is_some() || !context.repository.shallow {
+            break;
+        }
+    }
+    let (onto, fork) = found.unwrap_or((tip.clone(), None));
+    let own = git.commits_of(&[tip, &format!("^{onto}")]).await?;
+    let unpublished = git.commits_of(&[tip, "--not", "--remotes=origin"]).await?;
+    Ok(Upstream { published: own.len() > unpublished.len(), base, onto, fork, unpublished })
+}
+
+async fn rewrite(context: &Context, job: &TidyJob, on_origin: impl Fn(&Sha) -> bool) -> Result<Sha> {
+    let kept = job.landings.iter().rposition(|(landing, ..)| on_origin(&landing.to));
+    let floor = kept.map_or(&job.floor, |last| &job.landings[last].0.to);
+    let log = context.git.log(&[&format!("{floor}..{}", job.tip)]).await?;
+    let history = History { context, commits: log.iter().map(|commit| (&commit.sha, commit)).collect() };
+    // `new` is the rewritten counterpart of `old`.
+    let (mut old, mut new) = (floor, floor.clone());
+    for (landing, title, file) in &job.landings[kept.map_or(0, |last| last + 1)..] {
+        new = history.carry_over(old, &landing.from, new).await?;
+        let message = Commit::ticket_message(landing.ticket, title, file);
+        let author = history.own_work_in(&landing.to).map(|commit| &commit.author);
+        new = context.git.commit(&landing.to, &[&new], &context.masker.mask(&message), author).await?;
+        old = &landing.to;
+    }
+    history.carry_over(old, &job.tip, new).await
+}
+
+struct History<'a> {
+    context: &'a Context,
+    commits: HashMap<&'a Sha, &'a Commit>,
+}
+
+impl History<'_> {
+    /// The newest commit of the ticket itself, past the merges that landed it.
+    fn own_work_in(&self, landed: &Sha) -> Option<&Commit> {
+        let chain = std::iter::successors(self.commits.get(landed), |commit| self.commits.get(commit.parents.last()?));
+        chain.copied().find(|commit| commit.parents.len() == 1).or(self.commits.get(landed).copied())
+    }
+
+    /// Makes the commits that another hand put between `from` and `to` again on `new`, each with its own tree.
+    async fn carry_over(&self, from: &Sha, to: &Sha, mut new: Sha) -> Result<Sha> {
+        if from == to || new == *from {
+            return Ok(if from == to { new } else { to.clone() });
+        }
+        let chain = std::iter::successors(self.commits.get(to), |commit| self.commits.get(commit.parents.first()?));
+        let chain: Vec<_> = chain.take_while(|commit| commit.sha != *from).collect();
+        if chain.last().and_then(|oldest| oldest.parents.first()) != Some(from) {
+            let author = self.commits.get(to).map(|commit| &commit.author);
+            return self.context.git.commit(to, &[&new], "Changes made beside the tickets", author).await;
+        }
+        for commit in chain.into_iter().rev() {
+            let parents: Vec<_> = [&new].into_iter().chain(&commit.parents[1..]).collect();
+            new = self.context.git.commit(&commit.tree, &parents, &commit.message, Some(&commit.author)).await?;
+        }
+        Ok(new)
+    }
+}
+
+static PREFIX: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^(?i)(fix|feat|chore|test|docs|refactor)(\([^)]*\))?!?:\s*").expect("a valid pattern")
+});
+
+/// Makes the fixer's commits again as `fix(NN): …`. One that holds a credential file is folded into the next.
+pub async fn name_fixes(context: &Context, base: &Sha, range: &Range, tickets: &[TicketId]) -> Result<Sha> {
+    let mut new = base.clone();
+    for (index, (commit, ticket)) in range.commits.iter().zip(tickets).enumerate() {
+        let is_last = index + 1 == range.commits.len();
+        if is_last || new_credentials(&context.git, base, &commit.sha).await?.is_empty() {
+            let subject = shorten(&one_line(&PREFIX.replace(commit.subject(), "")), 200);
+            let body = commit.message.split_once('\n').map_or("", |(_, body)| body);
+            let message = crate::text::printable(&format!("fix({ticket}): {subject}\n{body}"));
+            new =
+                context.git.commit(&commit.tree, &[&new], &context.masker.mask(&message), Some(&commit.author)).await?;
+        }
+    }
+    Ok(new)
+}

@@ -1,0 +1,30 @@
+//! The effects of a run: its start, the one loop, each kind of job, and its end.
+
+mod context;
+mod drive;
+mod finish;
+mod jobs;
+mod own_files;
+mod protect;
+mod signals;
+pub mod start;
+mod test_command;
+
+pub use finish::Exit;
+pub use signals::Interrupt;
+
+use crate::git::Repository;
+use crate::problem::Problems;
+
+/// Starts or resumes the run in `repository`, with the flags of the command line.
+pub async fn run(repository: Repository, flags: Vec<String>, interrupt: &Interrupt) -> Result<Exit, Problems> {
+    match start::open(repository, flags, interrupt).await {
+        Ok(Some(mut driver)) => {
+            driver.drive().await;
+            Ok(driver.finish().await)
+        }
+        Ok(None) => Ok(Exit::Done),
+        Err(_) if interrupt.stop.is_cancelled() => Ok(Exit::Interrupted),
+        Err(problems) => Err(problems),
+    }
+}

@@ -1,0 +1,206 @@
+//! The files that decide whether work passes, which only a ticket that names them may change.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Component, Path, PathBuf};
+
+use globset::{Glob, GlobSet};
+use serde_json::Value;
+
+use crate::config::{FILE_NAME, Settings};
+use crate::engine::Sha;
+use crate::git::{Change, Git};
+use crate::problem::{Problem, Result};
+use crate::text::decode;
+
+const SHELLS: [&str; 7] = ["sh", "bash", "dash", "zsh", "ksh", ".", "source"];
+const INTERPRETERS: [&str; 10] = ["python", "node", "ruby", "perl", "php", "deno", "tsx", "ts-node", "lua", "pwsh"];
+/// Words that lead a command without being one.
+const LEADERS: [&str; 19] = [
+    "env", "exec", "time", "timeout", "nice", "nohup", "command", "uv", "poetry", "bundle", "npx", "run", "if", "then",
+    "else", "do", "while", "!", "{",
+];
+const PACKAGE_MANAGERS: [&str; 4] = ["npm", "pnpm", "yarn", "bun"];
+const MOST_SCRIPTS: usize = 50;
+
+#[derive(Default)]
+pub struct Protected {
+    /// The spec, the settings, tracked tickets and `--protect`: any change counts.
+    inputs: GlobSet,
+    /// What the commands execute. A new project's first ticket may still create it.
+    scripts: BTreeSet<String>,
+    /// The entries of `scripts` in each `package.json` that the commands run.
+    package_scripts: BTreeMap<String, BTreeSet<String>>,
+    /// For prompts.
+    pub names: Vec<String>,
+}
+
+#[derive(Debug, PartialEq)]
+enum Executed {
+    Script { path: String, is_shell: bool },
+    PackageScript { manifest: String, name: String },
+}
+
+impl Protected {
+    /// Follows the commands into the shell scripts and package scripts of `commit`.
+    pub async fn find(settings: &Settings, git: &Git, commit: &Sha) -> Result<Self> {
+        let root = git.worktree();
+        let inputs = [settings.spec.clone(), settings.models.clone(), settings.tickets.clone(), Some(FILE_NAME.into())];
+        let inputs = inputs.into_iter().flatten().filter(|path| path.is_relative() && !path.starts_with(".agent"));
+        let mut names: Vec<_> = inputs.map(|path| path.display().to_string()).collect();
+        let patterns =
+            names.iter().map(|name| globset::escape(name)).chain(settings.protect.iter().map(ToString::to_string));
+        let globs = patterns.flat_map(|pattern| [Glob::new(&format!("{pattern}/**")), Glob::new(&pattern)]);
+        let inputs = globs.collect::<Result<Vec<_>, _>>().and_then(GlobSet::new).map_err(Problem::new)?;
+        names.extend(settings.protect.iter().map(ToString::to_string));
+
+        let mut found = Self { inputs, ..Self::default() };
+        let commands = settings.gate.iter().chain(&settings.test);
+        let mut to_follow: Vec<_> = commands.flat_map(|line| executed_by(line, Path::new(""), root)).collect();
+        while let Some(executed) = to_follow.pop().filter(|_| found.scripts.len() < MOST_SCRIPTS) {
+            match executed {
+                Executed::Script { path, is_shell } if found.scripts.insert(path.clone()) => {
+                    let Some(text) = git.file(commit, &path).await?.as_deref().map(decode) else { continue };
+                    if is_shell
+                        || text.lines().next().is_some_and(|first| first.starts_with("#!") && first.ends_with("sh"))
+                    {
+                        to_follow.extend(executed_by(&text, Path::new(""), root));
+                    }
+                    names.push(path);
+                }
+                Executed::PackageScript { manifest, name } => {
+                    let line = package_script(git.file(commit, &manifest).await?.as_deref(), &name);
+                    if let Some(line) =
+                        line.filter(|_| found.package_scripts.entry(manifest.clone()).or_default().insert(name.clone()))
+                    {
+                        to_follow.extend(executed_by(&line, Path::new(&manifest).parent().unwrap_or(root), root));
+                        names.push(format!("{manifest}: scripts.{name}"));
+                    }
+                }
+                Executed::Script { .. } => {}
+            }
+        }
+        Ok(Self { names, ..found })
+    }
+
+    /// False if no change to the path could be forbidden.
+    pub fn may_forbid(&self, path: &str) -> bool {
+        self.inputs.is_match(path) || self.scripts.contains(path)
+    }
+
+    pub async fn forbids(&self, change: &Change, git: &Git) -> Result<bool> {
+        let Some(old) = &change.old else { return Ok(self.inputs.is_match(&change.path)) };
+        if let Some((names, new)) = self.package_scripts.get(&change.path).zip(change.new.as_ref()) {
+            let (old, new) = (git.content(old).await?, git.content(new).await?);
+            if names.iter().any(|name| package_script(Some(&old), name) != package_script(Some(&new), name)) {
+                return Ok(true);
+            }
+        }
+        Ok(self.may_forbid(&change.path))
+    }
+}
+
+fn package_script(manifest: Option<&[u8]>, name: &str) -> Option<String> {
+    serde_json::from_str::<Value>(&decode(manifest?)).ok()?["scripts"][name].as_str().map(str::to_owned)
+}
+
+/// What a piece of shell runs from the repository, as far as its plain words tell.
+fn executed_by(shell: &str, start: &Path, root: &Path) -> Vec<Executed> {
+    let (mut found, mut folder) = (Vec::new(), start.to_owned());
+    let shell = shell.replace("\\\n", " ");
+    let lines = shell.lines().filter(|line| !line.trim_start().starts_with('#'));
+    for command in lines.flat_map(|line| line.split([';', '&', '|', '(', ')', '`'])) {
+        let words: Vec<_> = command.split_whitespace().map(|word| word.trim_matches(['"', '\'']).to_owned()).collect();
+        let words = shlex::split(command).filter(|quoted| !quoted.iter().any(|word| word == "-c")).unwrap_or(words);
+        let leads = |word: &&String| {
+            LEADERS.contains(&word.as_str())
+                || word.contains('=')
+                || word.starts_with(|it: char| it == '-' || it.is_ascii_digit())
+        };
+        let words: Vec<_> = words.iter().skip_while(leads).map(String::as_str).collect();
+        let Some((program, arguments)) = words.split_first() else { continue };
+        let name = program.rsplit('/').next().unwrap_or(program);
+        let mut operands = arguments.iter().copied().filter(|word| !word.starts_with('-'));
+        let after = |option: &str| {
+            arguments.iter().position(|word| *word == option).and_then(|at| arguments.get(at + 1)).copied()
+        };
+        let script =
+            |path: &str, is_shell| Some(Executed::Script { path: within(&folder.join(path), root)?, is_shell });
+        if name == "cd" {
+            folder =
+                operands.next().filter(|path| !path.contains('$')).map_or(start.to_owned(), |path| folder.join(path));
+        } else if SHELLS.contains(&name) && after("-c").is_some() {
+            found.extend(executed_by(&arguments.join(" "), &folder, root));
+        } else if SHELLS.contains(&name) {
+            found.extend(
+                operands.find(|word| !matches!(*word, "pipefail" | "errexit")).and_then(|path| script(path, true)),
+            );
+        } else if INTERPRETERS.contains(&name.trim_end_matches(|it: char| it == '.' || it.is_ascii_digit())) {
+            let runs_a_file = !["-m", "-c", "-e", "--test", "test"].iter().any(|option| arguments.contains(option));
+            found.extend(
+                operands.find(|word| *word != "run").filter(|_| runs_a_file).and_then(|path| script(path, false)),
+            );
+        } else if name == "make" || name == "just" {
+            let files = if name == "make" {
+                ["Makefile", "makefile", "GNUmakefile"]
+            } else {
+                ["justfile", "Justfile", ".justfile"]
+            };
+            let files = after("-f").map_or(files.to_vec(), |file| vec![file]);
+            found.extend(
+                files.iter().filter_map(|file| script(&format!("{}/{file}", after("-C").unwrap_or(".")), false)),
+            );
+        } else if PACKAGE_MANAGERS.contains(&name) {
+            let script = operands
+                .find(|word| !matches!(*word, "run" | "run-script"))
+                .zip(within(&folder.join("package.json"), root));
+            found.extend(script.map(|(name, manifest)| Executed::PackageScript { manifest, name: name.to_owned() }));
+        } else if program.contains('/') {
+            found.extend(script(program, false));
+        }
+    }
+    found
+}
+
+/// The path from the repository's root, if it is a plain one inside it.
+fn within(path: &Path, root: &Path) -> Option<String> {
+    let mut plain = PathBuf::new();
+    for part in path.strip_prefix(root).unwrap_or(path).components() {
+        match part {
+            Component::Normal(name) => plain.push(name),
+            Component::CurDir => {}
+            Component::ParentDir if plain.pop() => {}
+            _ => return None,
+        }
+    }
+    plain.to_str().filter(|path| !path.is_empty() && !path.contains(['$', '{', '*'])).map(str::to_owned)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_names_the_scripts_that_it_runs_and_not_its_other_arguments() {
+        let cases: [(&str, &[&str]); 11] = [
+            ("sh check.sh", &["check.sh"]),
+            ("CI=1 timeout 60 ./scripts/check --fast && bash -e 'my gate.sh'", &["scripts/check", "my gate.sh"]),
+            ("cd web && ../ci/lint; python3.12 tools/x.py src/a.py", &["ci/lint", "web/tools/x.py"]),
+            ("bash -c 'sh a.sh && ./b'", &["a.sh", "b"]),
+            ("sh /repo/check.sh; sh /elsewhere/check.sh", &["check.sh"]),
+            ("uv run python check.py", &["check.py"]),
+            ("make -f ci.mk test", &["ci.mk"]),
+            ("pnpm run check", &["package.json: check"]),
+            ("python -m pytest tests/test_a.py", &[]),
+            ("pytest {files} && node --test test/a.js", &[]),
+            ("cargo test --manifest-path a/Cargo.toml", &[]),
+        ];
+        for (line, expected) in cases {
+            let name = |executed| match executed {
+                Executed::Script { path, .. } => path,
+                Executed::PackageScript { manifest, name } => format!("{manifest}: {name}"),
+            };
+            let found: Vec<_> = executed_by(line, Path::new(""), Path::new("/repo")).into_iter().map(name).collect();
+            assert_eq!(found, expected, "{line}");
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Asking each model one short prompt, before any real work is paid for.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+
+use crate::agent::Roster;
+use crate::agent::cli::Call;
+use crate::config::{Entry, Role, Settings};
+use crate::driver::context::job_environment;
+use crate::driver::jobs::call::Watch;
+use crate::driver::signals::Interrupt;
+use crate::engine::{CliFailure, FailureKind, Usage};
+use crate::problem::{AboutFile, Problem, Problems, Result};
+use crate::process::{Command, Input, Masker};
+use crate::text::list;
+
+const PROMPT: &str = "This is a connection check. Use no tool, and reply with the one word: ready\n";
+const LIMIT: Duration = Duration::from_secs(120);
+
+#[derive(Default)]
+pub struct Probes {
+    pub failures: BTreeMap<Entry, CliFailure>,
+    pub used: Vec<(Entry, Usage)>,
+}
+
+/// A wait cures these, so they do not count against an entry.
+pub fn passes(failure: &CliFailure) -> bool {
+    matches!(failure.kind, FailureKind::Limit { .. } | FailureKind::Outage | FailureKind::Stalled)
+}
+
+pub struct Prober<'a> {
+    pub roster: &'a Roster,
+    pub settings: &'a Settings,
+    pub root: &'a Path,
+    pub masker: &'a Masker,
+    pub interrupt: &'a Interrupt,
+}
+
+impl Prober<'_> {
+    /// Asks each entry of these roles once, all at the same time. A role with no entry that answers is a problem.
+    pub async fn probe(&self, roles: &[Role], problems: &mut Problems) -> Probes {
+        let lists = || self.roster.models.iter().filter(|(role, _)| roles.contains(role));
+        let entries: BTreeSet<_> = lists().flat_map(|(_, entries)| entries).collect();
+        let mut probes = Probes::default();
+        for (entry, answer) in entries.iter().zip(join_all(entries.iter().map(|entry| self.ask(entry))).await) {
+            let (usage, failure) = answer.unwrap_or_else(|problem| {
+                (Usage::default(), Some(CliFailure { kind: FailureKind::Other, message: problem.message }))
+            });
+            probes.used.push(((*entry).clone(), usage));
+            probes.failures.extend(failure.map(|failure| ((*entry).clone(), failure)));
+        }
+        // One cause, such as a missing key, is said once for all the roles and entries that it stops.
+        let (mut stranded, mut causes) = (Vec::new(), BTreeMap::<_, BTreeSet<_>>::new());
+        let lasting = |entry| probes.failures.get(entry).filter(|failure| !passes(failure));
+        for (role, entries) in lists().filter(|(_, entries)| entries.iter().all(|entry| lasting(entry).is_some())) {
+            stranded.push(role);
+            for (failure, entry) in entries.iter().filter_map(|entry| Some((lasting(entry)?, entry))) {
+                causes.entry(&failure.message).or_default().insert(entry);
+            }
+        }
+        if !stranded.is_empty() {
+            let causes: Vec<_> = causes.iter().map(|(cause, entries)| format!("{}: {cause}", list(entries))).collect();
+            let problem = Problem::new(format!("no model answers for the {} ({})", list(stranded), causes.join("; ")));
+            problems
+                .push(problem.hint("install claude or codex and sign in to it, or name other models with --models"));
+        }
+        probes
+    }
+
+    async fn ask(&self, entry: &Entry) -> Result<(Usage, Option<CliFailure>)> {
+        let adapter = self.roster.adapter(entry).ok_or_else(|| Problem::new("its provider is unknown"))?;
+        which::which_in(adapter.program(), std::env::var_os("PATH"), self.root)
+            .map_err(|_| Problem::new(format!("{} is not on PATH", adapter.program())))?;
+        let folder = tempfile::tempdir().about(&std::env::temp_dir())?;
+        let prompt = folder.path().join("prompt.md");
+        std::fs::write(&prompt, PROMPT).about(&prompt)?;
+        let call = Call {
+            entry,
+            role: Role::Explorer,
+            slot: self.root,
+            prompt: &prompt,
+            report: &folder.path().join("report.json"),
+            readable: &[],
+            resume: None,
+            budget: None,
+            permission_mode: &self.settings.permission_mode,
+            allowed_tools: &[],
+            extra_args: self.settings.tables.agents.get(&entry.provider).map_or(&[], |agent| &agent.args),
+        };
+        let mut command = Command::new(adapter.argv(&call), self.root, LIMIT).input(Input::File(prompt.clone()));
+        command.env = job_environment(self.settings);
+        let Interrupt { supervisor, stop } = self.interrupt;
+        let watch = Watch {
+            supervisor,
+            adapter,
+            masker: self.masker,
+            max_silence: self.settings.max_silence,
+            max_retries: 2,
+            stop,
+        };
+        let called = watch.call(command, |_, _| {}).await;
+        let silent =
+            CliFailure { kind: FailureKind::Stalled, message: "it did not answer within two minutes".to_owned() };
+        let failure = called.ending.failure.filter(|it| !called.timed_out || it.kind != FailureKind::Other);
+        Ok((called.ending.usage, failure.or(called.timed_out.then_some(silent))))
+    }
+}

@@ -1,0 +1,75 @@
+//! Whether a start goes on with the stored run or begins the next one.
+
+use crate::engine::{Phase, Progress, SlotId, State, digest};
+use crate::plan::{Graph, Ticket};
+use crate::problem::{Problem, Result};
+use crate::store::Stored;
+use crate::text::list;
+
+pub enum Succession {
+    First,
+    Resume(Box<Stored>),
+    /// The finished run is archived.
+    Next(Box<State>),
+}
+
+/// A ticket with this number was started or landed, and this file is another one.
+fn is_replaced(record: &Progress, ticket: &Ticket) -> bool {
+    let (renamed, retitled) = (record.file != ticket.file, record.title != ticket.title);
+    match record.phase {
+        _ if record.file.is_empty() || record.work.tip.is_none() || record.digest == digest(&ticket.text) => false,
+        // Rewriting a blocked ticket is how it is reopened.
+        Phase::Blocked(_) => renamed && retitled,
+        _ => renamed || retitled,
+    }
+}
+
+/// `branch` is the one that the user is on, or asked for.
+pub fn decide(stored: Option<Stored>, branch: Option<&str>, spec: Option<&str>, graph: &Graph) -> Result<Succession> {
+    let Some(stored) = stored else { return Ok(Succession::First) };
+    let (state, run) = (&stored.state, &stored.state.run);
+    let left_by_a_job = |branch: &&str| branch.starts_with("ticket/") || run.unsettled.contains(&SlotId::FIRST);
+    let other_branch = branch.filter(|branch| *branch != run.pr_branch && !left_by_a_job(branch));
+    let other_spec = spec.zip(run.spec.as_deref()).filter(|(new, old)| new != old).map(|(new, _)| new);
+    let pairs = || graph.tickets().filter_map(|ticket| Some((state.tickets.get(&ticket.id)?, ticket)));
+    let replaced: Vec<_> = pairs().filter(|(record, ticket)| is_replaced(record, ticket)).take(3).collect();
+    let replaced = replaced
+        .iter()
+        .map(|(old, new)| format!("{} \"{}\" is now {} \"{}\"", old.file, old.title, new.file, new.title));
+    let difference = match (other_branch, other_spec, list(replaced)) {
+        (Some(branch), ..) => format!("this start is on {branch}"),
+        (_, Some(new), _) => format!("this start is for {new}"),
+        (.., replaced) if !replaced.is_empty() => format!("its tickets are replaced: {replaced}"),
+        _ => return Ok(Succession::Resume(Box::new(stored))),
+    };
+    let old = format!("of {} on {}", run.spec.as_deref().unwrap_or("a spec"), run.pr_branch);
+    if !state.is_finished() && !state.is_blank() {
+        let hint = format!(
+            "to finish it, put that back and start it on {}; to retire it: implement-spec clean --forget",
+            run.pr_branch
+        );
+        return Err(Problem::new(format!("an unfinished run {old} lies here, and {difference}")).hint(hint));
+    }
+    let mut state = stored.state;
+    // A landed ticket that was touched up since is still the one that landed, unless the spec is another.
+    for ticket in graph.tickets() {
+        let same =
+            |record: &&mut Progress| !is_replaced(record, ticket) && (other_spec.is_none() || record.digest.is_empty());
+        state
+            .tickets
+            .get_mut(&ticket.id)
+            .filter(same)
+            .into_iter()
+            .for_each(|record| record.digest = digest(&ticket.text));
+    }
+    let is_old = |ticket: &Ticket| state.landed_digests().any(|landed| *landed == digest(&ticket.text));
+    if other_spec.is_none() && !state.is_blank() && (graph.is_empty() || graph.tickets().all(is_old)) {
+        let problem =
+            Problem::new(format!("the run {old} is finished, {difference}, and there is nothing new to build"));
+        return Err(problem.hint(format!(
+            "add tickets or name another spec; for the finished run: git switch {}",
+            state.run.pr_branch
+        )));
+    }
+    Ok(Succession::Next(Box::new(state)))
+}

@@ -1,0 +1,66 @@
+//! Filling a ticket's locked files into `--test`.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+use crate::text::shell_word;
+
+/// A placeholder, perhaps in quotes, with the option that leads it.
+static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?<option>\B--?[\w-]+[ =])?(?:"\{(?<a>files|stems|dirs)\}"|'\{(?<b>files|stems|dirs)\}'|\{(?<c>files|stems|dirs)\})"#)
+        .expect("a valid pattern")
+});
+
+pub fn fill(command: &str, files: &[String]) -> String {
+    let filled = PLACEHOLDER.replace_all(command, |found: &Captures| {
+        let name = ["a", "b", "c"].iter().find_map(|group| found.name(group)).map_or("", |name| name.as_str());
+        let mut words: Vec<String> = Vec::new();
+        for word in files.iter().map(|file| shell_word(&word_for(name, Path::new(file)))) {
+            if !words.contains(&word) {
+                words.push(word);
+            }
+        }
+        // `cargo test --test` takes one name, so the option is repeated for each.
+        let option = found.name("option").map_or("", |option| option.as_str());
+        let repeated = if name == "stems" || option.ends_with('=') { option } else { "" };
+        format!("{option}{}", words.join(&format!(" {repeated}")))
+    });
+    filled.into_owned()
+}
+
+fn word_for(placeholder: &str, file: &Path) -> String {
+    let folder = file.parent().unwrap_or(file);
+    let word = match placeholder {
+        // `go test` takes a folder for a package only if it starts with a dot.
+        "dirs" => return Path::new(".").join(folder).to_string_lossy().trim_end_matches('/').to_owned(),
+        // Cargo names `tests/export/main.rs` after its folder.
+        "stems" if file.ends_with("main.rs") => folder.file_name().unwrap_or_default(),
+        "stems" => file.file_stem().unwrap_or_default(),
+        _ => file.as_os_str(),
+    };
+    let word = word.to_string_lossy();
+    if word.starts_with('-') { format!("./{word}") } else { word.into_owned() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::fill;
+
+    #[test]
+    fn each_runner_gets_the_form_that_it_needs() {
+        let cases: [(&str, &[&str], &str); 7] = [
+            ("pytest -q {files}", &["tests/a b.py", "-c.py"], "pytest -q 'tests/a b.py' ./-c.py"),
+            ("npx jest --runTestsByPath \"{files}\"", &["a.js", "b.js"], "npx jest --runTestsByPath a.js b.js"),
+            ("cargo test --test {stems}", &["tests/a.rs", "tests/b/main.rs"], "cargo test --test a --test b"),
+            ("run --file={files}", &["a", "b"], "run --file=a --file=b"),
+            ("run-them {stems}", &["a.rs", "b.rs"], "run-them a b"),
+            ("go test {dirs}", &["a_test.go", "p/a_test.go", "p/b_test.go"], "go test . ./p"),
+            ("t {files}", &["$(boom) {dirs}"], "t '$(boom) {dirs}'"),
+        ];
+        for (command, files, expected) in cases {
+            assert_eq!(fill(command, &files.iter().map(|file| (*file).to_owned()).collect::<Vec<_>>()), expected);
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Where events go: the ledger, the event log, the findings files and stderr.
+
+use std::cell::RefCell;
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize};
+
+use super::sentences::{is_passing, sentences};
+use crate::engine::Event;
+use crate::process::Masker;
+use crate::store::Paths;
+
+/// One line of `events.jsonl`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Timed {
+    pub time: Timestamp,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+/// A failure to write here never stops a run: a resume reads none of it.
+pub struct Journal {
+    paths: Paths,
+    masker: Masker,
+    zone: TimeZone,
+    sink: RefCell<Sink>,
+}
+
+enum Sink {
+    /// Nothing may be written while the checks can still refuse the run.
+    Held(Vec<Timed>),
+    Open {
+        ledger: Appended,
+        events: Appended,
+    },
+}
+
+/// A file that is only added to, and that comes back whole if a job deletes it.
+struct Appended {
+    path: PathBuf,
+    file: Option<File>,
+}
+
+impl Appended {
+    fn add(&mut self, line: &str) -> io::Result<()> {
+        let inode = |found: io::Result<std::fs::Metadata>| found.ok().map(|found| found.ino());
+        if self.file.as_ref().is_none_or(|file| inode(file.metadata()) != inode(self.path.metadata())) {
+            std::fs::create_dir_all(self.path.parent().unwrap_or(&self.path))?;
+            let mut file = File::options().read(true).append(true).create(true).open(&self.path)?;
+            if let Some(mut deleted) = self.file.take() {
+                file.set_len(0)?;
+                deleted.rewind()?;
+                io::copy(&mut deleted, &mut file)?;
+            }
+            self.file = Some(file);
+        }
+        self.file.iter_mut().try_for_each(|file| file.write_all(format!("{line}\n").as_bytes()))
+    }
+}
+
+impl Journal {
+    pub fn new(paths: &Paths, masker: Masker) -> Self {
+        Self { paths: paths.clone(), masker, zone: TimeZone::system(), sink: RefCell::new(Sink::Held(Vec::new())) }
+    }
+
+    /// Starts writing files, with the events so far.
+    pub fn open(&self) {
+        let file = |path| Appended { path, file: None };
+        let open = Sink::Open { ledger: file(self.paths.ledger()), events: file(self.paths.events()) };
+        if let Sink::Held(events) = self.sink.replace(open) {
+            events.into_iter().for_each(|timed| self.store(timed));
+        }
+    }
+
+    pub fn record(&self, event: Event) {
+        let time = Timestamp::now();
+        for sentence in sentences(&event) {
+            let line = format!(
+                "{} {}\n",
+                time.to_zoned_datetime(self.zone.clone()).strftime("%H:%M:%S"),
+                self.masker.mask(&sentence)
+            );
+            io::stderr().write_all(line.as_bytes()).ok();
+        }
+        self.store(Timed { time, event });
+    }
+
+    /// The event as one masked line of JSON.
+    pub fn json(&self, value: &impl Serialize) -> String {
+        self.masker.mask(&serde_json::to_string(value).unwrap_or_default()).into_owned()
+    }
+
+    fn store(&self, timed: Timed) {
+        let mut sink = self.sink.borrow_mut();
+        let (ledger, events) = match &mut *sink {
+            Sink::Held(events) => return events.push(timed),
+            Sink::Open { ledger, events } => (ledger, events),
+        };
+        events.add(&self.json(&timed)).ok();
+        for sentence in sentences(&timed.event).iter().filter(|_| !is_passing(&timed.event)) {
+            ledger.add(&self.masker.mask(sentence)).ok();
+        }
+        if let Event::Findings { lane, round, findings } = &timed.event {
+            let text = serde_json::to_string_pretty(findings).unwrap_or_default();
+            std::fs::create_dir_all(self.paths.lane(*lane)).ok();
+            std::fs::write(self.paths.findings(*lane, *round), self.masker.mask(&text).as_bytes()).ok();
+        }
+    }
+}

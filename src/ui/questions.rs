@@ -1,0 +1,64 @@
+//! Open questions on their way to a person, and the answers file on its way back.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::engine::{Question, Request, State, digest};
+use crate::problem::{Problem, Result};
+use crate::store::Paths;
+use crate::text::{self, list};
+
+/// `decisions.json`.
+#[derive(Serialize)]
+pub struct Decisions<'a> {
+    /// Changes whenever the set of open questions does.
+    pub revision: String,
+    pub run: &'a str,
+    pub questions: Vec<&'a Question>,
+}
+
+impl<'a> Decisions<'a> {
+    pub fn of(state: &'a State, paths: &Paths) -> Self {
+        let (run, questions) = (&state.run.revision, state.open_questions().collect::<Vec<_>>());
+        let ids: Vec<_> = questions.iter().map(|question| question.id.as_str()).collect();
+        // A page that is already with a person, perhaps from the Python driver, stays valid for the same questions.
+        let stored: Value =
+            std::fs::read(paths.decisions()).ok().and_then(|it| serde_json::from_slice(&it).ok()).unwrap_or_default();
+        let stored_ids =
+            stored["questions"].as_array().into_iter().flatten().filter_map(|question| question["id"].as_str());
+        let same = stored["run"] == **run && stored_ids.eq(ids.iter().copied());
+        let revision = stored["revision"].as_str().filter(|_| same).map(str::to_owned);
+        Self { revision: revision.unwrap_or_else(|| digest(&format!("{run} {}", list(ids)))), run, questions }
+    }
+}
+
+#[derive(Deserialize)]
+struct AnswersFile {
+    #[serde(default)]
+    submitted: Value,
+    #[serde(default)]
+    revision: Value,
+    #[serde(default)]
+    answers: BTreeMap<String, String>,
+}
+
+/// The answers of `.agent/implement-answers.json`. The inner error says why the file is ignored.
+pub fn read_answers(state: &State, paths: &Paths) -> Result<Result<Vec<Request>, String>> {
+    let (path, shown) = (paths.answers(), paths.shown(&paths.answers()));
+    if !path.exists() {
+        return Ok(Ok(Vec::new()));
+    }
+    let hint = |problem: Problem| problem.hint("save it again from the review page, or delete it and use --answer");
+    let file: AnswersFile =
+        text::read(&path, 10).and_then(|text| text::parse_json(shown.as_ref(), &text)).map_err(hint)?;
+    let unsubmitted = matches!(file.submitted.to_string().as_str(), "null" | "false" | "\"\"" | "[]" | "{}");
+    Ok(match () {
+        () if unsubmitted => Err(format!("{shown} is ignored: it is not submitted")),
+        () if file.revision != *Decisions::of(state, paths).revision => {
+            Err(format!("{shown} is ignored: its revision is not that of the open questions"))
+        }
+        () => Ok(file.answers.into_iter().map(|(question, option)| Request::Answer { question, option }).collect()),
+    })
+}
