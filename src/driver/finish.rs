@@ -127,10 +127,15 @@ impl Driver {
     async fn write_questions(&self) -> Result<()> {
         let (state, paths) = (self.engine.state(), &self.context.paths);
         let decisions = Decisions::of(state, paths);
-        if decisions.questions.is_empty() && !paths.decisions().exists() {
-            return Ok(());
+        if !decisions.questions.is_empty() || paths.decisions().exists() {
+            write_durably(&paths.decisions(), self.context.journal.json(&decisions).as_bytes())?;
         }
-        write_durably(&paths.decisions(), self.context.journal.json(&decisions).as_bytes())
+        let file = paths.review_page();
+        if decisions.questions.is_empty() {
+            return if file.exists() { std::fs::remove_file(&file).about(&file) } else { Ok(()) };
+        }
+        let page = ui::ReviewPage { state, paths, git: &self.context.git, masker: &self.context.masker };
+        write_durably(&file, page.render(&decisions).await?.as_bytes())
     }
 
     fn stage(&self, exit: Exit, standing: &Standing) -> Value {

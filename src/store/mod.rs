@@ -14,5 +14,5 @@ pub use file::{Source, StateFile, Stored, write_durably, write_private};
 pub use inbox::Inbox;
 pub use lock::RunLock;
 pub use migrate::migrate;
-pub use paths::{AgentFiles, Paths, set_aside_earlier};
+pub use paths::{AgentFiles, Paths, REVIEW_PAGE, set_aside_earlier};
 pub use python::{complete, name_tickets};

@@ -7,6 +7,9 @@ use crate::engine::{Lane, Sha};
 use crate::git::Repository;
 use crate::problem::{AboutFile, Result};
 
+/// From the root.
+pub const REVIEW_PAGE: &str = ".agent/implement-review.html";
+
 #[derive(Debug, Clone)]
 pub struct Paths {
     pub root: PathBuf,
@@ -50,7 +53,7 @@ impl Paths {
     }
 
     pub fn review_page(&self) -> PathBuf {
-        self.root.join(".agent/implement-review.html")
+        self.root.join(REVIEW_PAGE)
     }
 
     pub fn answers(&self) -> PathBuf {

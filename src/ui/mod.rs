@@ -2,7 +2,9 @@
 
 mod facts;
 mod journal;
+mod page;
 mod questions;
+mod review;
 mod sentences;
 mod summary;
 
@@ -11,6 +13,7 @@ use std::io::Write;
 pub use facts::pr_facts;
 pub use journal::Journal;
 pub use questions::{Decisions, read_answers};
+pub use review::ReviewPage;
 pub use summary::{next_steps, summary};
 
 /// Writes to stdout. A closed pipe is the reader's choice, and no error of ours.

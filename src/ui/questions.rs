@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::engine::{Question, Request, State, digest};
+use crate::engine::{Choice, Question, Request, State, digest};
 use crate::problem::{Problem, Result};
 use crate::store::Paths;
-use crate::text::{self, list};
+use crate::text::{self, list, one_line, shell_word};
 
 /// `decisions.json`.
 #[derive(Serialize)]
@@ -32,6 +32,11 @@ impl<'a> Decisions<'a> {
         let revision = stored["revision"].as_str().filter(|_| same).map(str::to_owned);
         Self { revision: revision.unwrap_or_else(|| digest(&format!("{run} {}", list(ids)))), run, questions }
     }
+}
+
+/// What to add to a command line to give this answer.
+pub(super) fn answer_flag(question: &Question, choice: &Choice) -> String {
+    format!("--answer {}={}", shell_word(&one_line(&question.id)), shell_word(&one_line(&choice.id)))
 }
 
 #[derive(Deserialize)]

@@ -5,6 +5,7 @@ use std::fmt::Write;
 
 use super::{duration, tokens};
 use crate::engine::{AgentRecord, BlockCause, Lane, Missing, Stage, State, Stop};
+use crate::store::REVIEW_PAGE;
 use crate::text::{count, list, one_line, shorten};
 
 /// The most tickets that one cell of the table lists.
@@ -124,6 +125,9 @@ pub fn next_steps(state: &State, missing: &[Missing], stop: Option<&Stop>) -> St
     let mut text = String::new();
     let mut say = |lines: String| text += &format!("\n{lines}\n");
     let line = |text: &str| shorten(&one_line(text), 1000);
+    if state.open_questions().next().is_some() {
+        say(format!("To see the evidence and answer in a browser, open {REVIEW_PAGE}"));
+    }
     let tickets = missing
         .iter()
         .filter(|it| !it.skipped)
@@ -139,14 +143,8 @@ pub fn next_steps(state: &State, missing: &[Missing], stop: Option<&Stop>) -> St
             write!(lines, "\n  Question {}: {}", question.id, line(&question.title)).ok();
             for choice in &question.options {
                 let mark = if choice.id == question.recommended { " (recommended)" } else { "" };
-                write!(
-                    lines,
-                    "\n    {}{mark}\n      implement-spec --answer {}={}",
-                    line(&choice.description),
-                    line(&question.id),
-                    line(&choice.id)
-                )
-                .ok();
+                let flag = super::questions::answer_flag(question, choice);
+                write!(lines, "\n    {}{mark}\n      implement-spec {flag}", line(&choice.description)).ok();
             }
         }
         if let Lane::Ticket(id) = lane {
