@@ -191,9 +191,11 @@ impl Engine {
         match &mut ticket.phase {
             Phase::Blocked(block) if block.head.as_ref().is_some_and(|failed| failed != head) => {
                 block.head = Some(head.clone());
-                if !matches!(block.resume, Phase::Pending | Phase::Tests | Phase::Correct { then: Then::Implement, .. })
-                {
-                    (block.resume, ticket.implemented) = (Phase::Check(Check::default()), true);
+                match block.resume {
+                    Phase::Pending | Phase::Tests | Phase::Correct { then: Then::Implement, .. } | Phase::TakeIn(_) => {
+                    }
+                    Phase::Resolve { then, .. } => block.resume = Phase::TakeIn(then),
+                    _ => (block.resume, ticket.implemented) = (Phase::Check(Check::default()), true),
                 }
             }
             Phase::Check(_) | Phase::Merge | Phase::Sidetracked { .. } if !mid_job => self.go_on(id, Then::Check),

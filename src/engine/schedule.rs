@@ -175,7 +175,8 @@ impl Engine {
     fn is_crowded(&self, id: TicketId) -> bool {
         let chain = self.queue.chains.get(&id);
         let competes = |other: &&TicketId| {
-            let waits_for_blocker = self.ticket(**other).phase == Phase::Merge && !self.is_in_train(**other);
+            let waits_for_blocker =
+                self.ticket(**other).phase == Phase::Merge && self.unlanded_blockers(**other).next().is_some();
             self.queue.chains.get(other) >= chain && !waits_for_blocker
         };
         self.queue.in_flight.iter().filter(competes).count() >= self.policy.max_slots()

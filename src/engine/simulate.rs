@@ -23,16 +23,17 @@ pub struct Simulation {
     pub now: Timestamp,
     pub events: Vec<Event>,
     due: BTreeMap<(Timestamp, JobId), Finished>,
+    wake: Option<Timestamp>,
 }
 
 impl Simulation {
     pub fn new(engine: Engine) -> Self {
-        Self { engine, now: Timestamp::UNIX_EPOCH, events: Vec::new(), due: BTreeMap::new() }
+        Self { engine, now: Timestamp::UNIX_EPOCH, events: Vec::new(), due: BTreeMap::new(), wake: None }
     }
 
-    /// Starts what can start and moves on to the next outcome. False once the run is at its end.
-    pub fn step(&mut self, world: &mut impl World) -> bool {
+    pub fn start_jobs(&mut self, world: &mut impl World) {
         let next = self.engine.next(self.now);
+        self.wake = next.wake;
         self.events.extend(next.events);
         for job in &next.start {
             let (minutes, result) = world.play(job);
@@ -43,7 +44,11 @@ impl Simulation {
             self.due.retain(|(_, job), _| *job != id);
             self.due.insert((self.now, id), Finished::Cancelled);
         }
-        let Some(time) = self.due.keys().next().map(|(time, _)| *time).into_iter().chain(next.wake).min() else {
+    }
+
+    /// False if nothing is running or waited for.
+    pub fn await_outcome(&mut self) -> bool {
+        let Some(time) = self.due.keys().next().map(|(time, _)| *time).into_iter().chain(self.wake).min() else {
             return false;
         };
         self.now = time;
@@ -56,7 +61,10 @@ impl Simulation {
 
     /// Runs to the end, and returns the minutes since the start.
     pub fn finish(&mut self, world: &mut impl World) -> f64 {
-        while self.step(world) {}
+        self.start_jobs(world);
+        while self.await_outcome() {
+            self.start_jobs(world);
+        }
         self.now.duration_since(Timestamp::UNIX_EPOCH).as_secs_f64() / 60.0
     }
 }

@@ -7,7 +7,7 @@ use super::{Engine, Event, JobKind, Landing, Lane, Phase, Sha, TakeInJob, TakenI
 use crate::plan::TicketId;
 
 impl Engine {
-    fn unlanded_blockers(&self, id: TicketId) -> impl Iterator<Item = TicketId> {
+    pub(super) fn unlanded_blockers(&self, id: TicketId) -> impl Iterator<Item = TicketId> {
         self.blockers(id).iter().copied().filter(|blocker| !self.ticket(*blocker).is_merged())
     }
 

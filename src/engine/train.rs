@@ -10,7 +10,7 @@ use crate::plan::TicketId;
 use crate::problem::Problem;
 
 impl Engine {
-    pub(super) fn is_in_train(&self, id: TicketId) -> bool {
+    fn is_in_train(&self, id: TicketId) -> bool {
         self.state.run.train.iter().any(|car| car.ticket == id)
     }
 
