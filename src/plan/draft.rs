@@ -37,11 +37,13 @@ pub struct Draft {
 pub fn render(drafts: &[Draft]) -> Result<Vec<Source>, Problems> {
     check_count(Path::new("the plan"), drafts.len())?;
     let mut problems = Problems::default();
-    let write = |(draft, number): (&Draft, u32)| problems.keep(draft.tidied().write(TicketId::new(number)));
-    let sources: Vec<_> = drafts.iter().zip(1..).filter_map(write).collect();
-    let sources = problems.or(sources)?;
-    parse(Path::new(""), sources.clone())?;
-    Ok(sources)
+    let sources: Vec<_> = drafts
+        .iter()
+        .zip(1..)
+        .map(|(draft, number)| draft.tidied().write(TicketId::new(number), &mut problems))
+        .collect();
+    problems.keep(parse(Path::new(""), sources.clone()));
+    problems.or(sources)
 }
 
 /// Up to 48 lower-case letters, digits and dashes for a file or branch name. Never empty.
@@ -79,20 +81,21 @@ impl Draft {
     }
 
     /// The plainest spelling that reads back right: as drafted, or with lines escaped, or the body fenced.
-    fn write(&self, id: TicketId) -> Result<Source, Problems> {
+    fn write(&self, id: TicketId, problems: &mut Problems) -> Source {
         let file = format!("{id}-{}.md", slug(&self.title));
-        let mut problems = Problems::default();
-        for (escape, fence) in [(false, false), (false, true), (true, false), (true, true)] {
-            let source = Source { file: file.clone(), text: self.text(id, escape, fence) };
-            check_size(Path::new(&file), &source.text)?;
-            problems = Problems::default();
-            let read = read_ticket(Path::new(""), source.clone(), &mut problems);
-            if problems.0.is_empty() && read.is_some_and(|(ticket, sheet)| self.is(&ticket, &sheet)) {
-                return Ok(source);
-            }
-        }
-        problems.or(())?;
-        Err(Problem::in_file(Path::new(&file), "cannot be written as a ticket").hint("use plainer text in it").into())
+        let spell = |(escape, fence)| Source { file: file.clone(), text: self.text(id, escape, fence) };
+        // What is wrong with the draft itself is reported when all the files are parsed.
+        let reads_back = |source: &Source| {
+            let read = read_ticket(Path::new(""), source.clone(), &mut Problems::default());
+            read.is_some_and(|(ticket, sheet)| self.is(&ticket, &sheet))
+        };
+        let mut spellings = [(false, false), (false, true), (true, false), (true, true)].into_iter().map(spell);
+        let source = spellings.find(reads_back).unwrap_or_else(|| {
+            problems.push(Problem::in_file(Path::new(&file), "cannot be written as a ticket").hint("use plainer text"));
+            spell((true, true))
+        });
+        problems.keep(check_size(Path::new(&file), &source.text));
+        source
     }
 
     fn blockers(&self) -> String {

@@ -21,13 +21,19 @@ pub struct Graph {
 impl Graph {
     /// `folder` is only named in messages.
     pub fn new(folder: &Path, tickets: Vec<Ticket>) -> Result<Self, Problems> {
-        Self::checked(tickets, |ticket, message| Problem::in_file(&folder.join(&ticket.file), message))
+        let mut problems = Problems::default();
+        let blame = |ticket: &Ticket, message| Problem::in_file(&folder.join(&ticket.file), message);
+        let graph = Self::checked(tickets, &mut problems, blame);
+        problems.or(graph)
     }
 
-    /// `blame` says where a ticket's blockers are written.
-    pub(super) fn checked(tickets: Vec<Ticket>, blame: impl Fn(&Ticket, String) -> Problem) -> Result<Self, Problems> {
+    /// Sound only if it adds no problem. `blame` says where a ticket's blockers are written.
+    pub(super) fn checked(
+        tickets: Vec<Ticket>,
+        problems: &mut Problems,
+        blame: impl Fn(&Ticket, String) -> Problem,
+    ) -> Self {
         let mut graph = Self::default();
-        let mut problems = Problems::default();
         for mut ticket in tickets {
             ticket.blocked_by.sort_unstable();
             ticket.blocked_by.dedup();
@@ -57,7 +63,7 @@ impl Graph {
             };
             problems.push(blame(&graph.tickets[&cycle[0]], message).hint("remove a blocker so that one can start"));
         }
-        problems.or(graph)
+        graph
     }
 
     /// Fills in the order and the width. Tickets in or behind a cycle are left out.

@@ -26,6 +26,12 @@ pub(super) struct Line {
     pub bold: Vec<usize>,
 }
 
+impl Line {
+    pub fn is_bold(&self) -> bool {
+        self.bold.first() == Some(&0)
+    }
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Outline {
     /// Entries as `key: value`, and the items of their lists at depth 1.
@@ -129,6 +135,11 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn take(&mut self, event: Event, span: Range<usize>) {
         match event {
+            Event::Start(Tag::Strikethrough) | Event::End(TagEnd::Strikethrough)
+                if !self.source[span.clone()].starts_with("~~") =>
+            {
+                self.write("~", &span)
+            }
             Event::Start(Tag::Image { .. } | Tag::Strikethrough) => self.hidden += 1,
             Event::End(TagEnd::Image | TagEnd::Strikethrough | TagEnd::CodeBlock) => self.hidden -= 1,
             Event::Start(Tag::CodeBlock(_)) => {
@@ -217,7 +228,8 @@ impl Reader<'_> {
         if !html.trim_start().starts_with("<!--")
             && let Some(found) = pattern!(r"(?s)<[hH]1[^>]*>(.*?)</[hH]1>").captures(html)
         {
-            self.write(&one_line(&pattern!("<[^>]*>").replace_all(&found[1], "")), &span);
+            let title = one_line(&pattern!("<[^>]*>").replace_all(&found[1], ""));
+            self.write(&spec_title(&format!("# {title}")).unwrap_or_default(), &span);
             self.line.heading = Some(1);
             self.end_line();
         }

@@ -2,12 +2,14 @@
 
 mod blockers;
 mod draft;
+mod edges;
 mod fields;
 mod folder;
 mod graph;
 mod markdown;
 mod parse;
 mod place;
+mod reference;
 mod ticket;
 
 pub use draft::{Draft, render, slug};

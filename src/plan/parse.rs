@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::blockers::Names;
+use super::edges::Edges;
 use super::fields::{Field, Name, Sheet, starts_with_none};
 use super::folder::{check_count, split_name};
+use super::reference::Names;
 use super::{Graph, Place, Source, Ticket, TicketId, pattern};
 use crate::problem::{Problem, Problems};
 use crate::text::one_line;
@@ -16,24 +17,24 @@ pub fn parse(folder: &Path, sources: Vec<Source>) -> Result<Graph, Problems> {
     let mut problems = Problems::default();
     let mut read: Vec<_> =
         sources.into_iter().filter_map(|source| read_ticket(folder, source, &mut problems)).collect();
-    let mut names = Names::default();
-    read.iter().for_each(|(ticket, _)| names.add(ticket.id, &ticket.title));
-    let mut lines = HashMap::new();
+    let names = Names::of(read.iter().map(|(ticket, _)| ticket));
+    let mut edges = HashMap::new();
     for (ticket, sheet) in &mut read {
-        let file = folder.join(&ticket.file);
-        let Some(field) = sheet.named(Name::BlockedBy).chain(sheet.named(Name::DependsOn)).next() else {
-            problems.push(Problem::at_line(&file, 1, "no Blocked by line").hint("add `**Blocked by:** None`"));
-            continue;
-        };
-        lines.insert(ticket.file.clone(), field.line);
-        let blockers = names.read(field).map_err(|message| Problem::at_line(&file, field.line, message));
-        ticket.blocked_by = problems.keep(blockers).unwrap_or_default();
+        if let Some(found) = problems.keep(Edges::read(&folder.join(&ticket.file), sheet, &names)) {
+            ticket.blocked_by.clone_from(&found.blocked_by);
+            edges.insert(ticket.file.clone(), found);
+        }
     }
     let tickets = read.into_iter().map(|(ticket, _)| ticket).collect();
-    let graph = problems.keep(Graph::checked(tickets, |ticket, message| {
-        Problem::at_line(&folder.join(&ticket.file), lines.get(&ticket.file).copied().unwrap_or(1), message)
-    }));
-    problems.or(graph.unwrap_or_default())
+    let graph = Graph::checked(tickets, &mut problems, |ticket, message| {
+        Problem::at_line(&folder.join(&ticket.file), edges.get(&ticket.file).map_or(1, |edges| edges.line), message)
+    });
+    for ticket in graph.tickets() {
+        if let Some(edges) = edges.get(&ticket.file) {
+            edges.check_claims(ticket.id, &graph, &mut problems);
+        }
+    }
+    problems.or(graph)
 }
 
 /// All of a ticket but its blockers, which can be read only once every title is known.
@@ -113,3 +114,6 @@ fn is_done(file: &Path, sheet: &Sheet) -> Result<bool, Problem> {
     }
     Ok(true)
 }
+
+#[cfg(test)]
+mod tests;

@@ -35,16 +35,12 @@ impl Place {
     pub(super) fn read_field<'a>(lines: impl Iterator<Item = &'a str>) -> Option<Vec<Self>> {
         let mut places = Vec::new();
         for line in lines {
-            let before = places.len();
             for (index, piece) in line.split('`').enumerate() {
                 if index % 2 == 0 {
                     places.extend(bare_places(piece));
                 } else if !piece.trim().is_empty() {
                     places.extend(Self::read(piece));
                 }
-            }
-            if places.len() == before && line.contains(char::is_alphanumeric) && before == 0 {
-                return None;
             }
         }
         (!places.is_empty()).then_some(places)
