@@ -88,19 +88,12 @@ impl Graph {
         self.width = sizes.into_iter().max().unwrap_or(0);
     }
 
-    fn cycles(&self) -> BTreeSet<Vec<TicketId>> {
-        let mut edges = DiGraph::<TicketId, ()>::new();
-        let nodes: BTreeMap<_, _> = self.tickets.keys().map(|id| (*id, edges.add_node(*id))).collect();
-        for (blocker, dependents) in &self.dependents {
-            for dependent in dependents {
-                edges.add_edge(nodes[blocker], nodes[dependent], ());
-            }
-        }
-        let knots = kosaraju_scc(&edges).into_iter();
-        knots
-            .filter(|knot| knot.len() > 1 || edges.contains_edge(knot[0], knot[0]))
-            .map(|knot| knot.iter().map(|node| edges[*node]).collect::<BTreeSet<_>>().into_iter().collect())
-            .collect()
+    fn cycles(&self) -> Vec<Vec<TicketId>> {
+        let ids: Vec<_> = self.tickets.keys().copied().collect();
+        let position = |id| ids.binary_search(id).ok();
+        let edges: Vec<Vec<_>> =
+            ids.iter().map(|id| self.dependents(*id).iter().filter_map(position).collect()).collect();
+        cycles(&edges).map(|cycle| cycle.into_iter().map(|at| ids[at]).collect()).collect()
     }
 
     /// By number.
@@ -134,6 +127,24 @@ impl Graph {
     pub fn width(&self) -> usize {
         self.width
     }
+}
+
+/// The sets of positions that all lead to each other, each in order, by their first. Most hold just one.
+pub(super) fn knots(edges: &[Vec<usize>]) -> Vec<Vec<usize>> {
+    let mut graph = DiGraph::<(), ()>::new();
+    let nodes: Vec<_> = edges.iter().map(|_| graph.add_node(())).collect();
+    for (from, targets) in nodes.iter().zip(edges) {
+        graph.extend_with_edges(targets.iter().map(|target| (*from, nodes[*target])));
+    }
+    let mut knots: Vec<Vec<_>> =
+        kosaraju_scc(&graph).iter().map(|knot| knot.iter().map(|node| node.index()).collect()).collect();
+    knots.iter_mut().for_each(|knot| knot.sort_unstable());
+    knots.sort_unstable();
+    knots
+}
+
+pub(super) fn cycles(edges: &[Vec<usize>]) -> impl Iterator<Item = Vec<usize>> {
+    knots(edges).into_iter().filter(|knot| knot.len() > 1 || edges[knot[0]].contains(&knot[0]))
 }
 
 #[cfg(test)]

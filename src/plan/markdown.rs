@@ -5,7 +5,7 @@ use std::ops::Range;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
 use super::pattern;
-use crate::text::one_line;
+use crate::text::{one_line, printable};
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Line {
@@ -48,7 +48,8 @@ pub fn spec_title(text: &str) -> Option<String> {
 
 impl Outline {
     pub fn of(text: &str) -> Self {
-        let text = text.trim_start_matches('\u{feff}');
+        // Pasted text brings colour codes, and no-break spaces that would undo a `#` or a `-`.
+        let text = &printable(text.trim_start_matches('\u{feff}')).replace('\u{a0}', " ");
         let (front_matter, length) = front_matter(text).unwrap_or_default();
         let number = 1 + text[..length].matches('\n').count();
         let mut reader = Reader { source: &text[length..], number, ..Reader::default() };
