@@ -1,5 +1,6 @@
 //! The command line: flags, one file per subcommand, and exit codes.
 
+mod demo;
 mod steer;
 
 use std::process::ExitCode;
@@ -15,6 +16,8 @@ use crate::ui;
 
 #[derive(Subcommand)]
 enum Action {
+    /// Watch a whole run on a small project, with scripted agents and no account
+    Demo(demo::Demo),
     #[command(flatten)]
     Steer(steer::Steer),
 }
@@ -69,6 +72,7 @@ fn run(matches: ArgMatches) -> Result<Exit, Problems> {
                 let (repository, flags) = invocation.repository().await?;
                 driver::run(repository, flags, &invocation.interrupt).await
             }
+            Some(Action::Demo(demo)) => demo.run(&invocation).await,
             Some(Action::Steer(steer)) => steer.run(&invocation).await,
         }
     })

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fmt::{self, Display};
 use std::io;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::Duration;
@@ -45,6 +45,11 @@ impl Command {
 
     pub fn input(self, input: Input) -> Self {
         Self { input, ..self }
+    }
+
+    /// Replaces this process, keeping its input and outputs, with no limit. Returns only if that fails.
+    pub fn take_over(self) -> io::Error {
+        self.cannot_start(self.to_std().map_or_else(|error| error, |mut command| command.exec()))
     }
 
     /// Everything but the input and the limit, as the standard library takes it.
