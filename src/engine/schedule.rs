@@ -108,14 +108,27 @@ impl Engine {
     /// Every job that could start, the most urgent first.
     fn wants(&self) -> Vec<(Lane, Want)> {
         let mut tickets: Vec<_> = self.queue.in_flight.iter().copied().collect();
-        tickets.sort_by_cached_key(|id| Reverse((self.queue.chains.get(id), self.minutes_left(*id))));
+        tickets.sort_by_cached_key(|id| Reverse(self.minutes_behind(*id) + self.minutes_left(*id)));
         let of_ticket = |id: TicketId| self.ticket_wants(id).into_iter().map(move |want| (Lane::Ticket(id), want));
         let of_end = self.end_wants().into_iter().map(|want| (Lane::Final, want));
         self.train_wants().into_iter().chain(tickets.into_iter().flat_map(of_ticket)).chain(of_end).collect()
     }
 
+    /// The chain that waits behind a ticket. A link weighs what it adds to the run: a whole ticket, or with
+    /// `--eager` its tests and code, or next to nothing once it is stacked and waits only for a landing.
+    fn minutes_behind(&self, id: TicketId) -> usize {
+        let ticket = self.ticket(id);
+        let carries_them = self.policy.eager && ticket.implemented && !ticket.work.green_gates.is_empty();
+        let link = match (carries_them, self.policy.eager) {
+            (true, _) => 4,
+            (false, true) => 35,
+            (false, false) => 70,
+        };
+        link * self.queue.chains.get(&id).unwrap_or(&0)
+    }
+
     /// A rough size of the agent work that a ticket still needs. Only the order of the values matters.
-    fn minutes_left(&self, id: TicketId) -> u32 {
+    fn minutes_left(&self, id: TicketId) -> usize {
         let ticket = self.ticket(id);
         let later_rounds = 20 >> ticket.work.round.min(4);
         later_rounds
@@ -143,7 +156,7 @@ impl Engine {
                 if is_pending(self, id) != pending || self.queue.in_flight.contains(&id) || !self.may_fly(id) {
                     continue;
                 }
-                if pending && (self.is_crowded(id) || self.start_is_red()) {
+                if pending && (self.is_crowded(id, unfinished.len()) || self.start_is_red()) {
                     break;
                 }
                 // Work that lies in a slot goes on even beside an overlap: nothing else would free the slot.
@@ -171,8 +184,11 @@ impl Engine {
     }
 
     /// Whether enough tickets that matter as much are in flight to keep every slot in use. More would only
-    /// drift further from the PR tip, and land later.
-    fn is_crowded(&self, id: TicketId) -> bool {
+    /// take each other's build caches, and land later. The last tickets all start early, so that they end together.
+    fn is_crowded(&self, id: TicketId, unfinished: usize) -> bool {
+        if self.policy.parallel > 1 && unfinished <= 2 * self.policy.max_slots() {
+            return false;
+        }
         let chain = self.queue.chains.get(&id);
         let competes = |other: &&TicketId| {
             let waits_for_blocker =
