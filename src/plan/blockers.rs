@@ -221,7 +221,7 @@ impl Reader<'_> {
                 let is_cued = cue.is_match(clause_end(lead)) && (is_named || is_whole);
                 let is_denied = denies(clause_end(lead)) || denies(clause_start(rest));
                 if (is_cued && !lead.contains(" not ")) || (is_named && !bracketed && !is_denied) {
-                    self.listed.doubts.extend(number.parse().ok().map(|id| (id, self.line)));
+                    self.listed.doubts.extend(number.parse().ok().map(|number| (TicketId::new(number), self.line)));
                 }
             }
         }

@@ -34,7 +34,9 @@ impl Graph {
         blame: impl Fn(&Ticket, String) -> Problem,
     ) -> Self {
         let mut graph = Self::default();
+        let spelled: BTreeSet<_> = tickets.iter().map(|ticket| ticket.id).collect();
         for mut ticket in tickets {
+            ticket.blocked_by.iter_mut().for_each(|id| *id = *spelled.get(id).unwrap_or(id));
             ticket.blocked_by.sort_unstable();
             ticket.blocked_by.dedup();
             if let Some(first) = graph.get(ticket.id) {

@@ -40,7 +40,7 @@ pub fn parse(folder: &Path, sources: Vec<Source>) -> Result<Graph, Problems> {
 /// All of a ticket but its blockers, which can be read only once every title is known.
 pub(super) fn read_ticket(folder: &Path, source: Source, problems: &mut Problems) -> Option<(Ticket, Sheet)> {
     let file = folder.join(&source.file);
-    let label = split_name(&source.file).map_or("", |(digits, _)| digits).to_owned();
+    let label = split_name(&source.file).map_or("", |(digits, _)| digits);
     let unnumbered = |cause| Problem::in_file(&file, cause).hint("name the file like 01-parse-the-config.md");
     let id = problems.keep(label.parse().map_err(unnumbered))?;
     let mut sheet = Sheet::of(&source.text);
@@ -64,7 +64,6 @@ pub(super) fn read_ticket(folder: &Path, source: Source, problems: &mut Problems
     }
     let ticket = Ticket {
         id,
-        label,
         file: source.file,
         title,
         text: source.text,

@@ -1,38 +1,70 @@
 //! One ticket and its number.
 
+use std::cmp::Ordering;
 use std::fmt::{self, Display};
+use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Place;
 
-/// A ticket's number, written with at least two digits.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct TicketId(u32);
+/// A ticket's number. `1` equals `001`, but each is shown, and names its branch, as its file name spells it.
+#[derive(Debug, Clone, Copy)]
+pub struct TicketId {
+    number: u32,
+    digits: u8,
+}
 
 impl TicketId {
     pub const fn new(number: u32) -> Self {
-        Self(number)
+        Self { number, digits: 2 }
     }
 
     pub const fn number(self) -> u32 {
-        self.0
+        self.number
+    }
+}
+
+impl PartialEq for TicketId {
+    fn eq(&self, other: &Self) -> bool {
+        self.number == other.number
+    }
+}
+
+impl Eq for TicketId {}
+
+impl PartialOrd for TicketId {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for TicketId {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.number.cmp(&other.number)
+    }
+}
+
+impl Hash for TicketId {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.number.hash(state);
     }
 }
 
 impl Display for TicketId {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.pad(&format!("{:02}", self.0))
+        out.pad(&format!("{:01$}", self.number, usize::from(self.digits)))
     }
 }
 
 impl FromStr for TicketId {
     type Err = String;
 
-    fn from_str(digits: &str) -> Result<Self, String> {
-        let number = digits.parse().ok().filter(|_| !digits.starts_with('+'));
-        number.map(Self).ok_or_else(|| format!("`{digits}` is not a ticket number from 0 to {}", u32::MAX))
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parsed = text.parse().ok().filter(|_| !text.starts_with('+')).zip(text.len().try_into().ok());
+        let id = parsed.map(|(number, digits)| Self { number, digits });
+        id.ok_or_else(|| format!("`{text}` is not a ticket number from 0 to {}", u32::MAX))
     }
 }
 
@@ -51,8 +83,6 @@ impl<'de> Deserialize<'de> for TicketId {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Ticket {
     pub id: TicketId,
-    /// The digits as the file name has them.
-    pub label: String,
     /// The file's name, without its folder.
     pub file: String,
     /// One printable line, without the number.
@@ -76,14 +106,13 @@ pub struct Ticket {
 impl Ticket {
     /// A ticket for simulations. It needs tests and touches a file of its own.
     pub fn sample(number: u32, blocked_by: &[u32]) -> Self {
-        let id = TicketId(number);
+        let id = TicketId::new(number);
         Self {
             id,
-            label: id.to_string(),
             file: format!("{id}-part.md"),
             title: format!("Part {id}"),
             text: format!("# {id}: Part {id}\n"),
-            blocked_by: blocked_by.iter().copied().map(TicketId).collect(),
+            blocked_by: blocked_by.iter().copied().map(TicketId::new).collect(),
             seam: None,
             needs_tests: true,
             touches: Some(vec![Place { file: format!("src/part_{id}.txt"), function: None }]),
@@ -115,9 +144,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_number_is_a_json_key_of_at_least_two_digits() {
+    fn a_number_keeps_its_spelling_and_equals_any_other_spelling() {
         let map: BTreeMap<TicketId, TicketId> = serde_json::from_str(r#"{"1": "007", "120": "12"}"#).unwrap();
-        assert_eq!(serde_json::to_string(&map).unwrap(), r#"{"01":"07","120":"12"}"#);
+        assert_eq!(serde_json::to_string(&map).unwrap(), r#"{"1":"007","120":"12"}"#);
+        assert_eq!(map[&TicketId::new(1)], TicketId::new(7));
         for wrong in ["", "+1", "-1", "final", "99999999999"] {
             assert!(wrong.parse::<TicketId>().is_err(), "{wrong}");
         }

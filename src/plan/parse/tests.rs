@@ -37,7 +37,7 @@ fn assert_blockers(expected: &str, values: &[&str]) {
 #[test]
 fn the_clean_ticket_gives_every_field() {
     let ticket = ninth(CLEAN).unwrap();
-    assert_eq!((ticket.title.as_str(), ticket.label.as_str()), ("Filter rows", "09"));
+    assert_eq!((ticket.title.as_str(), &*ticket.id.to_string()), ("Filter rows", "09"));
     assert_eq!(list(&ticket.blocked_by), "01, 02");
     assert_eq!((ticket.seam.as_deref(), ticket.risk.as_deref()), (Some("`export(since)`"), Some("midnight")));
     assert_eq!(list(ticket.touches.unwrap()), "demo/export.py: export, demo/cli.py");
