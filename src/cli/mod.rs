@@ -1,6 +1,7 @@
 //! The command line: flags, one file per subcommand, and exit codes.
 
 mod demo;
+mod import;
 mod steer;
 
 use std::process::ExitCode;
@@ -18,6 +19,8 @@ use crate::ui;
 enum Action {
     /// Watch a whole run on a small project, with scripted agents and no account
     Demo(demo::Demo),
+    /// Write ticket files from another tool's task file
+    Import(import::Import),
     #[command(flatten)]
     Steer(steer::Steer),
 }
@@ -73,6 +76,7 @@ fn run(matches: ArgMatches) -> Result<Exit, Problems> {
                 driver::run(repository, flags, &invocation.interrupt).await
             }
             Some(Action::Demo(demo)) => demo.run(&invocation).await,
+            Some(Action::Import(import)) => import.run(&invocation).await,
             Some(Action::Steer(steer)) => steer.run(&invocation).await,
         }
     })
