@@ -1,6 +1,6 @@
 //! What every job of a run shares.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::OsString;
 use std::path::Path;
@@ -92,7 +92,6 @@ pub struct Context {
     pub _scratch: tempfile::TempDir,
     /// What `--prepare` left running in each slot.
     pub services: RefCell<BTreeMap<SlotId, Services>>,
-    pub agents_running: Cell<usize>,
     pub diffs: RefCell<VecDeque<Diff>>,
     pub stop: CancellationToken,
 }

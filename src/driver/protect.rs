@@ -1,9 +1,12 @@
 //! The files that decide whether work passes, which only a ticket that names them may change.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, LazyLock};
 
 use globset::{Glob, GlobSet};
+use regex::{NoExpand, Regex};
 use serde_json::Value;
 
 use crate::config::{FILE_NAME, Settings};
@@ -20,7 +23,13 @@ const LEADERS: [&str; 19] = [
     "else", "do", "while", "!", "{",
 ];
 const PACKAGE_MANAGERS: [&str; 4] = ["npm", "pnpm", "yarn", "bun"];
+const MAKEFILES: [&str; 3] = ["Makefile", "makefile", "GNUmakefile"];
 const MOST_SCRIPTS: usize = 50;
+
+/// The usual ways in which a shell script names the folder that it lies in.
+static OWN_FOLDER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"\$\(dirname (-- )?"?\$\{?(0|BASH_SOURCE(\[0\])?)\}?"?\)|\$\{0%/\*\}"#).expect("a valid pattern")
+});
 
 #[derive(Default)]
 pub struct Protected {
@@ -30,6 +39,8 @@ pub struct Protected {
     scripts: BTreeSet<String>,
     /// The entries of `scripts` in each `package.json` that the commands run.
     package_scripts: BTreeMap<String, BTreeSet<String>>,
+    /// The locked files of landed tickets, as the latest agent found them.
+    locked: RefCell<Arc<BTreeSet<String>>>,
     /// For prompts.
     pub names: Vec<String>,
 }
@@ -63,7 +74,7 @@ impl Protected {
                     if is_shell
                         || text.lines().next().is_some_and(|first| first.starts_with("#!") && first.ends_with("sh"))
                     {
-                        to_follow.extend(executed_by(&text, Path::new(""), root));
+                        to_follow.extend(executed_by_script(&path, &text, root));
                     }
                     names.push(path);
                 }
@@ -82,13 +93,29 @@ impl Protected {
         Ok(Self { names, ..found })
     }
 
+    pub fn lock(&self, landed: &Arc<BTreeSet<String>>) {
+        self.locked.replace(landed.clone());
+    }
+
+    pub fn is_locked(&self, path: &str) -> bool {
+        self.locked.borrow().contains(path)
+    }
+
+    /// Whether `make` could read this new file in place of one that is protected.
+    fn shadows_a_makefile(&self, path: &str) -> bool {
+        let exists = |name| self.names.iter().any(|known| Path::new(known) == Path::new(path).with_file_name(name));
+        MAKEFILES.iter().any(|name| Path::new(path).ends_with(name)) && MAKEFILES.into_iter().any(exists)
+    }
+
     /// False if no change to the path could be forbidden.
     pub fn may_forbid(&self, path: &str) -> bool {
         self.inputs.is_match(path) || self.scripts.contains(path)
     }
 
     pub async fn forbids(&self, change: &Change, git: &Git) -> Result<bool> {
-        let Some(old) = &change.old else { return Ok(self.inputs.is_match(&change.path)) };
+        let Some(old) = &change.old else {
+            return Ok(self.inputs.is_match(&change.path) || self.shadows_a_makefile(&change.path));
+        };
         if let Some((names, new)) = self.package_scripts.get(&change.path).zip(change.new.as_ref()) {
             let (old, new) = (git.content(old).await?, git.content(new).await?);
             if names.iter().any(|name| package_script(Some(&old), name) != package_script(Some(&new), name)) {
@@ -101,6 +128,12 @@ impl Protected {
 
 fn package_script(manifest: Option<&[u8]>, name: &str) -> Option<String> {
     serde_json::from_str::<Value>(&decode(manifest?)).ok()?["scripts"][name].as_str().map(str::to_owned)
+}
+
+fn executed_by_script(path: &str, text: &str, root: &Path) -> Vec<Executed> {
+    let script = root.join(path);
+    let folder = script.parent().unwrap_or(root).to_string_lossy();
+    executed_by(&OWN_FOLDER.replace_all(text, NoExpand(&folder)), Path::new(""), root)
 }
 
 /// What a piece of shell runs from the repository, as far as its plain words tell.
@@ -140,19 +173,16 @@ fn executed_by(shell: &str, start: &Path, root: &Path) -> Vec<Executed> {
                 operands.find(|word| *word != "run").filter(|_| runs_a_file).and_then(|path| script(path, false)),
             );
         } else if name == "make" || name == "just" {
-            let files = if name == "make" {
-                ["Makefile", "makefile", "GNUmakefile"]
-            } else {
-                ["justfile", "Justfile", ".justfile"]
-            };
+            let files = if name == "make" { MAKEFILES } else { ["justfile", "Justfile", ".justfile"] };
             let files = after("-f").map_or(files.to_vec(), |file| vec![file]);
             found.extend(
                 files.iter().filter_map(|file| script(&format!("{}/{file}", after("-C").unwrap_or(".")), false)),
             );
         } else if PACKAGE_MANAGERS.contains(&name) {
+            let package = ["--prefix", "--dir", "--cwd", "-C"].into_iter().find_map(after);
             let script = operands
-                .find(|word| !matches!(*word, "run" | "run-script"))
-                .zip(within(&folder.join("package.json"), root));
+                .find(|word| !matches!(*word, "run" | "run-script") && Some(*word) != package)
+                .zip(within(&folder.join(package.unwrap_or(".")).join("package.json"), root));
             found.extend(script.map(|(name, manifest)| Executed::PackageScript { manifest, name: name.to_owned() }));
         } else if program.contains('/') {
             found.extend(script(program, false));
@@ -181,7 +211,7 @@ mod tests {
 
     #[test]
     fn a_command_names_the_scripts_that_it_runs_and_not_its_other_arguments() {
-        let cases: [(&str, &[&str]); 11] = [
+        let cases: [(&str, &[&str]); 14] = [
             ("sh check.sh", &["check.sh"]),
             ("CI=1 timeout 60 ./scripts/check --fast && bash -e 'my gate.sh'", &["scripts/check", "my gate.sh"]),
             ("cd web && ../ci/lint; python3.12 tools/x.py src/a.py", &["ci/lint", "web/tools/x.py"]),
@@ -190,6 +220,9 @@ mod tests {
             ("uv run python check.py", &["check.py"]),
             ("make -f ci.mk test", &["ci.mk"]),
             ("pnpm run check", &["package.json: check"]),
+            ("npm --prefix web test", &["web/package.json: test"]),
+            (r#". "$(dirname "$0")/lib.sh""#, &["ci/lib.sh"]),
+            ("cd \"$(dirname \"${BASH_SOURCE[0]}\")/..\"\n./lint", &["lint"]),
             ("python -m pytest tests/test_a.py", &[]),
             ("pytest {files} && node --test test/a.js", &[]),
             ("cargo test --manifest-path a/Cargo.toml", &[]),
@@ -199,7 +232,8 @@ mod tests {
                 Executed::Script { path, .. } => path,
                 Executed::PackageScript { manifest, name } => format!("{manifest}: {name}"),
             };
-            let found: Vec<_> = executed_by(line, Path::new(""), Path::new("/repo")).into_iter().map(name).collect();
+            let found: Vec<_> =
+                executed_by_script("ci/check", line, Path::new("/repo")).into_iter().map(name).collect();
             assert_eq!(found, expected, "{line}");
         }
     }

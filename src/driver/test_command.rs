@@ -13,7 +13,17 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a valid pattern")
 });
 
-pub fn fill(command: &str, files: &[String]) -> String {
+/// What tests read or import. A runner that is handed such a file fails, whatever the code does.
+static SUPPORT: LazyLock<Regex> = LazyLock::new(|| {
+    let folders = "fixtures|__fixtures__|testdata|snapshots|__snapshots__|__mocks__";
+    let data = "json|jsonl|ya?ml|toml|csv|tsv|xml|html|txt|md|snap|golden|stdout|stderr|png|bin";
+    Regex::new(&format!(r"(^|/)({folders})/|(^|/)(mod\.rs|conftest\.py|__init__\.py)$|\.({data})$"))
+        .expect("a valid pattern")
+});
+
+pub fn fill(command: &str, locked: &[String]) -> String {
+    let only_support = locked.iter().all(|file| SUPPORT.is_match(file));
+    let files: Vec<_> = locked.iter().filter(|file| only_support || !SUPPORT.is_match(file)).collect();
     let filled = PLACEHOLDER.replace_all(command, |found: &Captures| {
         let name = ["a", "b", "c"].iter().find_map(|group| found.name(group)).map_or("", |name| name.as_str());
         let mut words: Vec<String> = Vec::new();
@@ -35,13 +45,17 @@ fn word_for(placeholder: &str, file: &Path) -> String {
     let word = match placeholder {
         // `go test` takes a folder for a package only if it starts with a dot.
         "dirs" => return Path::new(".").join(folder).to_string_lossy().trim_end_matches('/').to_owned(),
-        // Cargo names `tests/export/main.rs` after its folder.
-        "stems" if file.ends_with("main.rs") => folder.file_name().unwrap_or_default(),
-        "stems" => file.file_stem().unwrap_or_default(),
+        "stems" => cargo_target(file).unwrap_or(file).file_stem().unwrap_or_default(),
         _ => file.as_os_str(),
     };
     let word = word.to_string_lossy();
     if word.starts_with('-') { format!("./{word}") } else { word.into_owned() }
+}
+
+/// To cargo, all Rust files under `tests/export/` are the one test `export`.
+fn cargo_target(file: &Path) -> Option<&Path> {
+    let in_tests = |path: &&Path| path.parent().is_some_and(|folder| folder.ends_with("tests"));
+    file.ancestors().find(in_tests).filter(|_| file.extension().is_some_and(|ending| ending == "rs"))
 }
 
 #[cfg(test)]
@@ -50,10 +64,14 @@ mod tests {
 
     #[test]
     fn each_runner_gets_the_form_that_it_needs() {
-        let cases: [(&str, &[&str], &str); 7] = [
+        let cases: [(&str, &[&str], &str); 11] = [
             ("pytest -q {files}", &["tests/a b.py", "-c.py"], "pytest -q 'tests/a b.py' ./-c.py"),
             ("npx jest --runTestsByPath \"{files}\"", &["a.js", "b.js"], "npx jest --runTestsByPath a.js b.js"),
             ("cargo test --test {stems}", &["tests/a.rs", "tests/b/main.rs"], "cargo test --test a --test b"),
+            ("cargo test --test {stems}", &["tests/common/mod.rs", "tests/it/a.rs"], "cargo test --test it"),
+            ("pytest {files}", &["tests/rows.json", "tests/test_a.py"], "pytest tests/test_a.py"),
+            ("go test {dirs}", &["p/a_test.go", "p/testdata/in"], "go test ./p"),
+            ("tavern-ci {files}", &["tests/api.yaml"], "tavern-ci tests/api.yaml"),
             ("run --file={files}", &["a", "b"], "run --file=a --file=b"),
             ("run-them {stems}", &["a.rs", "b.rs"], "run-them a b"),
             ("go test {dirs}", &["a_test.go", "p/a_test.go", "p/b_test.go"], "go test . ./p"),

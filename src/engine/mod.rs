@@ -285,7 +285,13 @@ impl Engine {
 
     fn locks(&self, lane: Lane) -> Locks {
         let own = lane.ticket().map(|id| self.ticket(id).tests.clone()).unwrap_or_default();
-        Locks { own, landed: self.landed_locks.clone() }
+        let mut landed = self.landed_locks.clone();
+        // The tickets that it is stacked on land before it does.
+        let stacked = lane.ticket().filter(|id| !self.ticket(*id).stacked.is_empty());
+        for beneath in stacked.into_iter().flat_map(|id| self.unlanded_ancestors(id)) {
+            Arc::make_mut(&mut landed).extend(self.ticket(beneath).tests.locked.iter().cloned());
+        }
+        Locks { own, landed }
     }
 
     fn collect_landed_locks(&mut self) {

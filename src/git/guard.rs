@@ -1,6 +1,6 @@
-//! The config and the hooks that all worktrees share. No agent may change them.
+//! The config, the hooks and the ignore rules that all worktrees share. No agent may change them.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::Write;
@@ -12,15 +12,19 @@ use serde::{Deserialize, Serialize};
 use super::repository::config_entries;
 use super::{Git, Repository};
 use crate::problem::{AboutFile, Result};
-use crate::text::list;
+use crate::text::{decode, list};
 
 type Entries = Vec<(String, String)>;
+
+/// Agent CLIs, and other runs, hide their own folders through `info/exclude`.
+const TOOL_FOLDERS: [&str; 5] = [".agent", ".claude", ".codex", ".gemini", ".opencode"];
 
 pub struct Guard {
     /// Not guarded itself, and only ever reads the files that it is given.
     git: Git,
     config: PathBuf,
     hooks: PathBuf,
+    exclude: PathBuf,
     /// Where git looks for hooks, which `core.hooksPath` may put among the tracked files.
     active_hooks: PathBuf,
     /// Where the baseline is kept for a start after a crash.
@@ -29,7 +33,11 @@ pub struct Guard {
     mending: tokio::sync::Mutex<()>,
     /// How many commands are running whose changes are meant to stay.
     trusted: Cell<u32>,
+    /// The keys that the config had at the start.
+    first_keys: OnceCell<Vec<String>>,
     breaches: Cell<u64>,
+    visitors: Cell<u32>,
+    arrivals: Cell<u64>,
     report: Box<dyn Fn(Undone)>,
 }
 
@@ -37,6 +45,33 @@ pub struct Guard {
 struct Baseline {
     config: Vec<u8>,
     hooks: BTreeMap<String, Hook>,
+    exclude: Vec<u8>,
+}
+
+/// The time in which one agent or gate runs.
+pub struct Visit<'a> {
+    guard: &'a Guard,
+    came_alone: bool,
+    arrivals: u64,
+    breaches: u64,
+}
+
+impl Visit<'_> {
+    /// No other agent or gate has run meanwhile, so what happened is this one's doing.
+    pub fn is_alone(&self) -> bool {
+        self.came_alone && self.guard.arrivals.get() == self.arrivals
+    }
+
+    /// Whether a change to the config or the hooks was undone meanwhile.
+    pub fn saw_a_breach(&self) -> bool {
+        self.guard.breaches.get() > self.breaches
+    }
+}
+
+impl Drop for Visit<'_> {
+    fn drop(&mut self) {
+        self.guard.visitors.update(|visitors| visitors - 1);
+    }
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -62,21 +97,30 @@ impl Guard {
         report: impl Fn(Undone) + 'static,
     ) -> Result<Self> {
         let (config, hooks) = (repository.common.join("config"), repository.common.join("hooks"));
+        let exclude = repository.common.join("info/exclude");
         let kept = fs::read(&copy).ok().filter(|_| after_crash).and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let baseline = match kept {
             Some(baseline) => baseline,
-            None => Baseline { config: fs::read(&config).about(&config)?, hooks: hook_files(&hooks) },
+            None => Baseline {
+                config: fs::read(&config).about(&config)?,
+                hooks: hook_files(&hooks),
+                exclude: contents(&exclude),
+            },
         };
         let guard = Self {
             git: repository.git.clone(),
             config,
             hooks,
+            exclude,
             active_hooks: repository.hooks.clone(),
             copy,
             baseline: RefCell::new(baseline),
             mending: tokio::sync::Mutex::new(()),
             trusted: Cell::new(0),
+            first_keys: OnceCell::new(),
             breaches: Cell::new(0),
+            visitors: Cell::new(0),
+            arrivals: Cell::new(0),
             report: Box::new(report),
         };
         guard.keep_baseline()?;
@@ -89,9 +133,10 @@ impl Guard {
         file.and_then(|mut file| file.write_all(&serde_json::to_vec(&*self.baseline.borrow())?)).about(&self.copy)
     }
 
-    /// Counts the changes undone so far.
-    pub fn breaches(&self) -> u64 {
-        self.breaches.get()
+    pub fn visit(&self) -> Visit<'_> {
+        let came_alone = self.visitors.replace(self.visitors.get() + 1) == 0;
+        self.arrivals.update(|arrivals| arrivals + 1);
+        Visit { guard: self, came_alone, arrivals: self.arrivals.get(), breaches: self.breaches.get() }
     }
 
     pub(super) fn hook_names(&self) -> Vec<String> {
@@ -110,7 +155,26 @@ impl Guard {
 
     pub async fn mend(&self) -> Result<()> {
         self.mend_config().await?;
-        self.mend_hooks()
+        self.mend_hooks()?;
+        self.mend_exclude()
+    }
+
+    /// A rule added here would let a gate pass on a file that no commit has. What it hid shows again, and is
+    /// judged as any stray file is, so the change itself counts as no breach.
+    fn mend_exclude(&self) -> Result<()> {
+        let (found, baseline) = (contents(&self.exclude), self.baseline.borrow().exclude.clone());
+        if found == baseline {
+            return Ok(());
+        }
+        if self.trusted.get() > 0 || found.strip_prefix(&baseline[..]).is_some_and(hides_only_tools) {
+            self.baseline.borrow_mut().exclude = found;
+            return self.keep_baseline();
+        }
+        fs::remove_file(&self.exclude).ok();
+        let folder = self.exclude.parent().unwrap_or(&self.exclude);
+        fs::create_dir_all(folder).and_then(|()| fs::write(&self.exclude, baseline)).about(&self.exclude)?;
+        (self.report)(Undone { what: "git's info/exclude".to_owned(), name: "exclude".to_owned(), content: found });
+        Ok(())
     }
 
     fn undone(&self, what: String, name: &str, content: Vec<u8>) {
@@ -120,7 +184,7 @@ impl Guard {
 
     pub(super) async fn mend_config(&self) -> Result<()> {
         let _turn = self.mending.lock().await;
-        let found = fs::read(&self.config).unwrap_or_default();
+        let found = contents(&self.config);
         let baseline = self.baseline.borrow().config.clone();
         if found == baseline {
             return Ok(());
@@ -130,7 +194,8 @@ impl Guard {
         let after = self.entries(scratch.path(), &found).await?;
         let before = self.entries(scratch.path(), &baseline).await?.unwrap_or_default();
         let changed = after.as_ref().map_or_else(BTreeSet::new, |after| changed_keys(&before, after));
-        let (kept, undone): (Vec<_>, Vec<_>) = changed.into_iter().partition(|key| self.may_change(key, &before));
+        let first_keys = self.first_keys.get_or_init(|| before.into_iter().map(|(key, _)| key).collect());
+        let (kept, undone): (Vec<_>, Vec<_>) = changed.into_iter().partition(|key| self.may_change(key, first_keys));
         if !kept.is_empty() && undone.is_empty() {
             self.baseline.borrow_mut().config = found;
             return self.keep_baseline();
@@ -164,9 +229,9 @@ impl Guard {
     }
 
     /// What people and other runs add in the ordinary way, and what a trusted command sets.
-    fn may_change(&self, key: &str, before: &Entries) -> bool {
+    fn may_change(&self, key: &str, first_keys: &[String]) -> bool {
         let section = |key: &str| key.rsplit_once('.').map(|(section, _)| section.to_owned());
-        let new_remote = key.starts_with("remote.") && before.iter().all(|(known, _)| section(known) != section(key));
+        let new_remote = key.starts_with("remote.") && first_keys.iter().all(|known| section(known) != section(key));
         let trusted = self.trusted.get() > 0 && !matches!(key, "core.worktree" | "core.bare");
         trusted || new_remote || ["branch.", "submodule.", "lfs."].iter().any(|start| key.starts_with(start))
     }
@@ -198,6 +263,19 @@ impl Guard {
         self.baseline.borrow_mut().hooks = hook_files(&self.hooks);
         self.keep_baseline()
     }
+}
+
+/// Empty if there is no regular file; reading a named pipe would wait for ever.
+fn contents(path: &Path) -> Vec<u8> {
+    path.is_file().then(|| fs::read(path).ok()).flatten().unwrap_or_default()
+}
+
+fn hides_only_tools(rules: &[u8]) -> bool {
+    let is_a_tools = |rule: &str| {
+        let first = rule.trim_start_matches("**").trim_start_matches('/').split('/').next();
+        first.is_some_and(|folder| TOOL_FOLDERS.contains(&folder))
+    };
+    decode(rules).lines().all(|rule| rule.is_empty() || rule.starts_with('#') || is_a_tools(rule))
 }
 
 fn changed_keys(before: &Entries, after: &Entries) -> BTreeSet<String> {

@@ -239,9 +239,9 @@ impl Git {
         self.diff_with(&[], from, to).await
     }
 
-    /// The changes that add or remove a line which matches `pattern`.
+    /// The changes that add or remove a line which matches `pattern`, also in a file that is marked as binary.
     pub async fn diff_matching(&self, from: &Sha, to: &Sha, pattern: &str) -> Result<Vec<Change>> {
-        self.diff_with(&[&format!("-G{pattern}"), "--no-textconv"], from, to).await
+        self.diff_with(&[&format!("-G{pattern}"), "--no-textconv", "--text"], from, to).await
     }
 
     async fn diff_with(&self, options: &[&str], from: &Sha, to: &Sha) -> Result<Vec<Change>> {

@@ -2,6 +2,7 @@
 
 mod checkout;
 mod guard;
+mod hidden;
 mod history;
 mod objects;
 mod remote;
@@ -14,7 +15,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 pub use checkout::{Target, Worktree};
-pub use guard::{Guard, Undone};
+pub use guard::{Guard, Undone, Visit};
 pub use history::{Change, Commit, Range, Ref, RefEdit};
 pub use objects::{Author, MergedTree};
 pub use remote::{Listing, RemoteFailure};

@@ -89,22 +89,23 @@ impl Turn<'_> {
         set_aside_earlier(&[report, log, prompt])?;
         std::fs::write(prompt, context.masker.mask(&text).as_bytes()).about(prompt)?;
 
-        context.guard.mend().await?;
-        let (breaches, began) = (context.guard.breaches(), Instant::now());
-        let crowded = context.agents_running.replace(context.agents_running.get() + 1) > 0;
-        let called = self.call(id).await;
-        let crowded = context.agents_running.replace(context.agents_running.get() - 1) > 1 || crowded;
-        let called = called?;
+        context.protected.lock(&self.job.locks.landed);
+        let (stay, began) = (slot::Stay::begin(context, self.lane, self.place).await?, Instant::now());
+        let called = self.call(id).await?;
         let session = called.ending.session.clone().filter(|_| self.adapter.continues());
         let spent = Some(Spent { seconds: began.elapsed().as_secs_f64(), usage: called.ending.usage, session });
         if self.stop.is_cancelled() {
+            stay.reveal().await.ok();
             return Ok((spent, None));
         }
-        let Some(status) = slot::after_job(context, self.lane, self.place.slot).await? else {
-            return Ok((spent, None));
+        let Some(status) = stay.end().await? else {
+            // Another job's `git clean` costs it nothing, but its own doing must not be paid for without end.
+            let verdict = Verdict::Rejected(Fault::LeftBranch, "it deleted the worktree that it ran in".to_owned());
+            return Ok((spent, stay.visit.is_alone().then(|| Judged { verdict, status: Status::default() })));
         };
-        // With other agents about, the change may be theirs: that can cost a rerun, but never the ticket.
-        let changed_shared = context.guard.breaches() > breaches && !(crowded && self.job.reason.is_some());
+        // With other jobs about, the change may be theirs: that can cost a rerun, but never the ticket.
+        let changed_shared = stay.visit.saw_a_breach() && (stay.visit.is_alone() || self.job.reason.is_none());
+        drop(stay);
         let judged = self.judge(status, Some(called), changed_shared).await?;
         if matches!(judged.verdict, Verdict::Rejected(..) | Verdict::CliFailed(_) | Verdict::GaveUp { .. }) {
             slot::check_disk(context, self.place.slot)?;
@@ -196,16 +197,19 @@ impl Turn<'_> {
             true => claims::left_branch(self, &status, &mut range).await?.map(|how| (Fault::LeftBranch, how)),
             false => self.breach(&status, changed_shared).map(|what| (Fault::Breach, what)),
         };
+        let late = format!("it ran out of time after {}", duration(self.limit().as_secs_f64()));
         if let Some((fault, what)) = misplaced {
             self.context.note(self.lane, format!("the {} {what}; the slot is put back", self.job.role));
             let status = self.put_back().await?;
-            let verdict =
-                outside_cause.map_or_else(|| Verdict::Rejected(fault, format!("it {what}")), Verdict::CliFailed);
-            return Ok(Judged { verdict, status });
+            // A reviewer that is cut off in the middle of a proof needs more time, as any other agent does.
+            let verdict = match timed_out && self.job.reason.is_none() {
+                true => Verdict::Rejected(Fault::Timeout, format!("{late}, and it {what}")),
+                false => Verdict::Rejected(fault, format!("it {what}")),
+            };
+            return Ok(Judged { verdict: outside_cause.map_or(verdict, Verdict::CliFailed), status });
         }
         if timed_out {
-            let reason = format!("it ran out of time after {}", duration(self.limit().as_secs_f64()));
-            let verdict = outside_cause.map_or(Verdict::Rejected(Fault::Timeout, reason), Verdict::CliFailed);
+            let verdict = outside_cause.map_or(Verdict::Rejected(Fault::Timeout, late), Verdict::CliFailed);
             return Ok(Judged { verdict, status });
         }
         let denial = ending.denied.map(|tools| {

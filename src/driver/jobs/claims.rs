@@ -114,13 +114,13 @@ async fn deliver(turn: &Turn<'_>, report: Report, status: &mut Status, range: Ra
         "it must make at least one commit, and list it in `commits`"
     );
 
-    let mut delivery = Delivery::default();
+    let (mut delivery, slot) = (Delivery::default(), turn.context.slots.path(turn.place.slot));
     match &job.task {
         Task::WriteTests | Task::Correct(_) => return deliver_tests(turn, report, status, &range, &head).await,
         Task::Fix if turn.lane == Lane::Final => return deliver_fixes(turn, report, &range, &head).await,
         Task::Review { prove: true, .. } => {
             let unproved =
-                |file: &String| !report.mutations.iter().any(|it| it.test.trim_start_matches("./").starts_with(file));
+                |file: &String| !report.mutations.iter().any(|it| from_root(&it.test, &slot).starts_with(file));
             let unproved: Vec<_> = job.locks.own.files().into_iter().filter(unproved).collect();
             require!(unproved.is_empty(), "no entry of `mutations` has a `test` that starts with {}", list(unproved));
             if let Err(reason) = check_printed(turn, report.mutations.iter().map(|it| it.red.as_str())) {
@@ -146,7 +146,6 @@ async fn deliver(turn: &Turn<'_>, report: Report, status: &mut Status, range: Ra
     delivery.findings = report.findings;
     delivery.findings.sort_by_key(|finding| finding.severity);
     delivery.findings.truncate(MOST_FINDINGS);
-    let slot = turn.context.slots.path(turn.place.slot);
     for finding in &mut delivery.findings {
         finding.file = shorten(&from_root(&finding.file, &slot), 500);
         (finding.title, finding.evidence) = (shorten(&one_line(&finding.title), 500), shorten(&finding.evidence, 8000));
@@ -202,18 +201,20 @@ async fn deliver_tests(
     if let Err(reason) = check_printed(turn, report.red.iter().map(|red| red.line.as_str())) {
         return Ok(Err(reason));
     }
-    let Some(proof) = gate::run_tests(context, turn.lane, turn.place.slot, head, &tests.files(), turn.stop).await?
+    // Tests that fail beside uncommitted edits say nothing about the commit, so the reviewer has to prove them.
+    let proved = status.changed.is_empty();
+    let Some((proof, after)) = gate::run_tests(context, turn.lane, turn.place, head, &tests.files(), turn.stop).await?
     else {
         return Ok(Ok(Delivery { tests, ..Delivery::default() }));
     };
-    *status = context.slots.look(turn.place.slot).await?;
+    *status = after;
     if proof.cannot_run() {
         let problem = Problem::new(format!("--test cannot run ({}): {}", proof.exit, proof.command));
         return Err(Abort::refused(problem.hint(format!("see {}; correct --test, then start again", proof.record))));
     }
     require!(!proof.exit.success(), "its tests pass before any work is done: `{}` exited 0", proof.command);
     require!(proof.is_a_verdict(), "its tests did not finish ({}): `{}`", proof.exit, proof.command);
-    Ok(Ok(Delivery { tests, proved: true, ..Delivery::default() }))
+    Ok(Ok(Delivery { tests, proved, ..Delivery::default() }))
 }
 
 /// The end of run's fixes go straight to the PR branch, so what may never land is rejected here.

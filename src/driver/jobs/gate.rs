@@ -12,7 +12,7 @@ use crate::driver::context::Context;
 use crate::driver::test_command;
 use crate::engine::{Finding, Finished, GateJob, GateRun, Head, Lane, Place, Purpose, Red, RedCause, Sha, SlotId};
 use crate::git::Status;
-use crate::problem::{AboutFile, Result};
+use crate::problem::{AboutFile, Problem, Result};
 use crate::process::{Exit, Log};
 use crate::store::set_aside_earlier;
 use crate::text::shorten;
@@ -83,20 +83,30 @@ impl<'a> Record<'a> {
     }
 }
 
-/// Runs `--test` on these files, if there is one and there are any.
+/// Runs `--test` on these files, if there is one and there are any. Also returns what it left in the slot.
 pub async fn run_tests(
     context: &Context,
     lane: Lane,
-    slot: SlotId,
+    place: &Place,
     commit: &Sha,
     files: &[String],
     stop: &CancellationToken,
-) -> Attempted<Option<Ran>> {
+) -> Attempted<Option<(Ran, Status)>> {
     let Some(line) = test_line(context, files) else { return Ok(None) };
     let mut record = Record::start(context, lane, "test", commit)?;
-    let ran = record.run(&line, lane, slot, stop).await?;
+    let stay = slot::Stay::begin(context, lane, place).await?;
+    let ran = record.run(&line, lane, place.slot, stop).await?;
     record.finish()?;
-    Ok(Some(ran))
+    Ok(Some((ran, stay.end().await?.ok_or_else(|| lost_its_slot(&stay, &line))?)))
+}
+
+/// The job is done again, unless nothing but its own command can have deleted the slot.
+fn lost_its_slot(stay: &slot::Stay, line: &str) -> Abort {
+    let problem = Problem::new(format!("the worktree was deleted while this ran in it: {line}"));
+    match stay.visit.is_alone() {
+        true => problem.hint("if the command does that, correct it; then start again").into(),
+        false => Abort(Finished::Cancelled),
+    }
 }
 
 fn test_line(context: &Context, files: &[String]) -> Option<String> {
@@ -184,11 +194,11 @@ impl Gate<'_> {
     async fn try_command(&mut self, name: &str, line: &str, counts: bool) -> Attempted<Option<Fault>> {
         let (mut retries, mut spared_a_kill) = (self.context.settings.gate_retries, false);
         loop {
+            let stay = slot::Stay::begin(self.context, self.lane, self.place).await?;
             let ran = self.record.run(line, self.lane, self.place.slot, self.stop).await?;
             self.runs += u32::from(counts);
             let before = self.status.branch.clone();
-            self.status =
-                slot::after_job(self.context, self.lane, self.place.slot).await?.ok_or(Abort(Finished::Cancelled))?;
+            self.status = stay.end().await?.ok_or_else(|| lost_its_slot(&stay, line))?;
             self.record.log.note(&format!("after: {}", self.status.describe()));
             if self.status.head.as_ref() != Some(&self.place.commit) || self.status.branch != before {
                 self.put_back().await?;

@@ -1,12 +1,13 @@
 //! The driver's own reading of a change: what may never land, and what a reviewer should be told.
 
+use std::collections::HashSet;
 use std::path::{Component, Path};
 use std::sync::LazyLock;
 
 use regex::Regex;
 
 use crate::driver::context::Context;
-use crate::engine::{Finding, Lane, Locks, Sha, Tests};
+use crate::engine::{Blob, Finding, Lane, Locks, Sha, Tests};
 use crate::git::Change;
 use crate::problem::Result;
 use crate::text::decode;
@@ -45,7 +46,7 @@ pub async fn breaches(context: &Context, lane: Lane, since: &Sha, tip: &Sha, loc
     // A test may need a conflict or a key as its data, and `breaches_in_locked` has had its say on those.
     let is_the_tests = |change: &Change| locks.own.written.get(&change.path) == Some(&change.new);
     let is_locked_in = |path: &str| changes.iter().any(|it| it.path == path && is_the_tests(it) && locks.holds(path));
-    found.extend(forbidden_paths(context, lane, changes.iter()).await?);
+    found.extend(forbidden_paths(context, lane, &changes, |_| true).await?);
     found.extend(forbidden_lines(context, lane, since, tip).await?.into_iter().filter(|it| !is_locked_in(&it.file)));
     if changes.iter().all(|change| is_the_tests(change) || locks.is_anothers(&change.path)) && found.is_empty() {
         let evidence =
@@ -70,7 +71,7 @@ pub async fn breaches_in_locked(
         return Ok(Vec::new());
     }
     let changes = context.diff(from, to).await?;
-    forbidden_paths(context, lane, changes.iter().filter(|change| tests.locked.contains(&change.path))).await
+    forbidden_paths(context, lane, &changes, |path| tests.locked.contains(path)).await
 }
 
 /// `by_hand` is how `head` differs from git's own merge.
@@ -83,8 +84,19 @@ pub async fn breaches_in_resolution(
     conflicted: &[String],
 ) -> Result<Vec<Finding>> {
     let touched = |path: &String| conflicted.contains(path) || by_hand.iter().any(|change| change.path == *path);
-    let mut found = forbidden_paths(context, lane, by_hand.iter().filter(|it| !conflicted.contains(&it.path))).await?;
+    let mut found = forbidden_paths(context, lane, by_hand, |path| !conflicted.contains(path)).await?;
     found.extend(forbidden_lines(context, lane, onto, head).await?.into_iter().filter(|it| touched(&it.file)));
+    Ok(found)
+}
+
+/// Every rule that commits put straight onto the PR branch break.
+pub async fn breaches_by_another_hand(context: &Context, from: &Sha, to: &Sha) -> Result<Vec<Finding>> {
+    let changes = context.diff(from, to).await?;
+    let locked = changes.iter().filter(|change| context.protected.is_locked(&change.path));
+    let mut found: Vec<_> =
+        locked.map(|it| Finding::by_driver(&it.path, "A locked test file is changed", "")).collect();
+    found.extend(forbidden_paths(context, Lane::Final, &changes, |_| true).await?);
+    found.extend(forbidden_lines(context, Lane::Final, from, to).await?);
     Ok(found)
 }
 
@@ -129,20 +141,29 @@ async fn changed_locked_files(
 async fn forbidden_paths(
     context: &Context,
     lane: Lane,
-    changes: impl Iterator<Item = &Change>,
+    changes: &[Change],
+    counts: impl Fn(&String) -> bool,
 ) -> Result<Vec<Finding>> {
     let mut found = Vec::new();
-    for change @ Change { path, old, new } in changes {
+    let moved_credentials = deleted_blobs(changes.iter().filter(|change| is_credential_name(&change.path)));
+    let declares_submodules = changes.iter().any(|change| change.path == ".gitmodules");
+    let is_repository = |blob: &Blob| blob.as_ref().is_some_and(|blob| blob.starts_with("160000"));
+    for change @ Change { path, old, new } in changes.iter().filter(|change| counts(&change.path)) {
         let named = || is_named(context, lane, path);
         let (title, remedy) = if new.is_some() && (path == ".agent" || path.starts_with(".agent/")) {
             ("A file under .agent/ is committed", "Take it out of git, and leave it on disk: git rm --cached")
-        } else if old.is_none() && is_credential_name(path) && !named() {
+        } else if old.is_none() && is_credential_name(path) && !moved_credentials.contains(new) && !named() {
             (
                 "A credential file is committed",
                 "Remove it. An example such as .env.example, with no real value, is fine.",
             )
         } else if context.protected.forbids(change, &context.git).await? && !named() {
             ("A file that judges the work is changed", "No Touches names it, so it has to be put back as it was.")
+        } else if is_repository(new) && !is_repository(old) && !declares_submodules {
+            (
+                "A nested repository is committed in place of its files",
+                "No clone would get them. Delete its .git folder, `git rm --cached` it, and add its files.",
+            )
         } else if let Some(link) = new.as_ref().filter(|_| change.is_symlink())
             && leaves_the_repository(path, &decode(&context.git.content(link).await?))
         {
@@ -155,17 +176,24 @@ async fn forbidden_paths(
     Ok(found)
 }
 
+/// A file that only moved brings nothing new.
+fn deleted_blobs<'a>(changes: impl Iterator<Item = &'a Change>) -> HashSet<&'a Blob> {
+    changes.filter(|change| change.new.is_none()).map(|change| &change.old).collect()
+}
+
 async fn forbidden_lines(context: &Context, lane: Lane, from: &Sha, to: &Sha) -> Result<Vec<Finding>> {
     let mut found = Vec::new();
-    for change in context.git.diff_matching(from, to, &format!("{MARKER}|{PRIVATE_KEY}")).await? {
-        if adds_lines(&context.git, &change, MARKER).await? {
+    let changes = context.git.diff_matching(from, to, &format!("{MARKER}|{PRIVATE_KEY}")).await?;
+    let moved = deleted_blobs(changes.iter());
+    for change in changes.iter().filter(|change| !moved.contains(&change.new)) {
+        if adds_lines(&context.git, change, MARKER).await? {
             found.push(Finding::by_driver(
                 &change.path,
                 "Conflict markers are committed",
                 "Resolve the conflict, keeping what both sides meant.",
             ));
         }
-        if !is_named(context, lane, &change.path) && adds_lines(&context.git, &change, PRIVATE_KEY).await? {
+        if !is_named(context, lane, &change.path) && adds_lines(&context.git, change, PRIVATE_KEY).await? {
             found.push(Finding::by_driver(
                 &change.path,
                 "A private key is committed",

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::Attempted;
+use super::{Attempted, inspect};
 use crate::driver::context::Context;
 use crate::engine::{Candidate, Finished, Lane, Locks, Sha, TakeInJob, TakenIn, Tests};
-use crate::problem::Result;
+use crate::problem::{Problem, Result};
+use crate::text::{list, shorten};
 
 pub async fn candidate(
     context: &Context,
@@ -113,6 +114,7 @@ pub async fn move_pr_branch(
     if !context.git.holds(&tip, to).await? {
         return missed(context, from, tip).await;
     }
+    vet(context, to, &tip).await?;
     let mut commits = BTreeMap::new();
     if lane == Lane::Final && from != to {
         let rewritten = context.git.log(&[&format!("{from}..{to}")]).await?;
@@ -123,5 +125,24 @@ pub async fn move_pr_branch(
 
 /// The PR branch is at `tip`, and was thought to be at `known`.
 pub async fn missed(context: &Context, known: &Sha, tip: Sha) -> Attempted<Finished> {
-    Ok(Finished::Missed { rewound: !context.git.holds(&tip, known).await?, tip })
+    let rewound = !context.git.holds(&tip, known).await?;
+    if !rewound {
+        vet(context, known, &tip).await?;
+    }
+    Ok(Finished::Missed { rewound, tip })
+}
+
+/// An agent can commit straight onto the PR branch, past every check of its ticket. So can a person, whose work no
+/// fixer may undo. Only they can tell the two apart, so the run stops, and a new start takes the branch as theirs.
+async fn vet(context: &Context, known: &Sha, tip: &Sha) -> Result<()> {
+    let breaches =
+        if known == tip { Vec::new() } else { inspect::breaches_by_another_hand(context, known, tip).await? };
+    if breaches.is_empty() {
+        return Ok(());
+    }
+    let (branch, commits) = (&context.names.pr_branch, format!("{}..{}", known.short(), tip.short()));
+    let what = shorten(&list(breaches), 1000);
+    let problem =
+        Problem::new(format!("another hand added {commits} to {branch}, with what no ticket may land: {what}"));
+    Err(problem.hint(format!("read `git log -p {commits}`; revert what is not yours, as a new start accepts the rest")))
 }

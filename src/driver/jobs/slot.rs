@@ -1,15 +1,18 @@
 //! What comes before and after every job that runs in a slot.
 
+use std::collections::BTreeSet;
+
 use tokio_util::sync::CancellationToken;
 
 use super::{Abort, Attempted};
 use crate::config::Timed;
 use crate::driver::context::Context;
 use crate::engine::{Finished, Lane, Place, SlotId};
-use crate::git::Status;
+use crate::git::{Status, Visit};
 use crate::problem::{AboutFile, Problem};
 use crate::process::Log;
 use crate::store::set_aside_earlier;
+use crate::text::{list, shorten};
 use crate::workspace::{Claim, Entered, Obstacle};
 
 const NEARLY_FULL: u64 = 1 << 20;
@@ -55,6 +58,49 @@ async fn prepare(context: &Context, lane: Lane, slot: SlotId, stop: &Cancellatio
         context.note(None, format!("Slot {slot} is prepared"));
     }
     Ok(context.slots.mark_prepared(slot)?)
+}
+
+/// An agent or a command of the user's at work in a slot.
+pub struct Stay<'a> {
+    context: &'a Context,
+    lane: Lane,
+    place: &'a Place,
+    /// The files that git was told to overlook beforehand, which is the user's choice.
+    hidden: BTreeSet<String>,
+    pub visit: Visit<'a>,
+}
+
+impl<'a> Stay<'a> {
+    pub async fn begin(context: &'a Context, lane: Lane, place: &'a Place) -> Attempted<Self> {
+        context.guard.mend().await?;
+        Ok(Self { context, lane, place, hidden: hidden_files(context, place).await?, visit: context.guard.visit() })
+    }
+
+    /// A tree must not pass for clean because the job told git to overlook its edits. False if it did not.
+    pub async fn reveal(&self) -> Attempted<bool> {
+        let hidden = hidden_files(self.context, self.place).await?;
+        let new: Vec<_> = hidden.difference(&self.hidden).collect();
+        if !new.is_empty() {
+            self.context.slots.git(self.place.slot).reveal(&new).await?;
+            let files = shorten(&list(&new), 500);
+            self.context.note(self.lane, format!("assume-unchanged and skip-worktree are taken off {files}"));
+        }
+        Ok(!new.is_empty())
+    }
+
+    /// As [`after_job`], with nothing hidden.
+    pub async fn end(&self) -> Attempted<Option<Status>> {
+        let (context, slot) = (self.context, self.place.slot);
+        match after_job(context, self.lane, slot).await? {
+            Some(_) if self.reveal().await? => Ok(Some(context.slots.look(slot).await?)),
+            status => Ok(status),
+        }
+    }
+}
+
+async fn hidden_files(context: &Context, place: &Place) -> Result<BTreeSet<String>, Problem> {
+    let sparse = context.repository.is_on("core.sparsecheckout");
+    context.slots.git(place.slot).hidden_files(sparse, &place.commit).await
 }
 
 /// Undoes what the job did outside its slot, and looks at the slot. `None` if the slot itself is gone.

@@ -1,6 +1,6 @@
 //! Rewriting the run's history for its readers: one commit per ticket, and named fixes. No tree changes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -20,10 +20,8 @@ struct Upstream {
     base: String,
     onto: Sha,
     fork: Option<Sha>,
-    /// The branch's commits that origin lacks.
-    unpublished: HashSet<Sha>,
-    /// Origin has some of the branch's own commits.
-    published: bool,
+    /// How many commits the branch has over `onto`.
+    ahead: usize,
 }
 
 pub async fn run(context: &Context, job: &TidyJob) -> Attempted<Finished> {
@@ -37,17 +35,21 @@ pub async fn run(context: &Context, job: &TidyJob) -> Attempted<Finished> {
     if !job.landings.is_empty() {
         context.git.set_ref(&context.names.recovery(), &job.tip).await?;
     }
-    let on_origin = |commit: &Sha| upstream.as_ref().is_ok_and(|upstream| !upstream.unpublished.contains(commit));
-    let to = rewrite(context, job, on_origin).await?;
+    // When origin cannot be reached, what it had at the last fetch or push still counts.
+    let mut revisions = vec![&*job.tip, "--not", "--remotes=origin"];
+    // With no base to compare with, the history below the run does not matter, however long it is.
+    revisions.extend(upstream.is_err().then_some(&*job.floor));
+    let unpublished = context.git.commits_of(&revisions).await?;
+    let to = rewrite(context, job, |commit| !unpublished.contains(commit)).await?;
     let no_rebase = |why: &str| context.note(Lane::Final, format!("the rebase is skipped: {why}"));
     let mut tidied = Tidied { to, since: job.start.clone(), base: None, rebase_onto: None };
     match upstream {
         Err(why) => no_rebase(&why),
-        Ok(Upstream { base, onto, fork, published, .. }) => {
+        Ok(Upstream { base, onto, fork, ahead }) => {
             match &fork {
                 Some(fork) if *fork == onto => {}
                 None => no_rebase(&format!("the branch shares no history with origin's {base}")),
-                Some(_) if published => {
+                Some(_) if ahead > unpublished.len() => {
                     no_rebase("origin already has commits of this branch, and those are never rewritten")
                 }
                 Some(_) => tidied.rebase_onto = Some(onto),
@@ -79,9 +81,8 @@ async fn look_upstream(context: &Context, tip: &Sha) -> Result<Upstream> {
         }
     }
     let (onto, fork) = found.unwrap_or((tip.clone(), None));
-    let own = git.commits_of(&[tip, &format!("^{onto}")]).await?;
-    let unpublished = git.commits_of(&[tip, "--not", "--remotes=origin"]).await?;
-    Ok(Upstream { published: own.len() > unpublished.len(), base, onto, fork, unpublished })
+    let ahead = git.commits_of(&[tip, &format!("^{onto}")]).await?.len();
+    Ok(Upstream { base, onto, fork, ahead })
 }
 
 async fn rewrite(context: &Context, job: &TidyJob, on_origin: impl Fn(&Sha) -> bool) -> Result<Sha> {
@@ -90,11 +91,14 @@ async fn rewrite(context: &Context, job: &TidyJob, on_origin: impl Fn(&Sha) -> b
     let log = context.git.log(&[&format!("{floor}..{}", job.tip)]).await?;
     let history = History { context, commits: log.iter().map(|commit| (&commit.sha, commit)).collect() };
     // `new` is the rewritten counterpart of `old`.
-    let (mut old, mut new) = (floor, floor.clone());
+    let (mut old, mut new, mut passed) = (floor, floor.clone(), HashSet::new());
     for (landing, title, file) in &job.landings[kept.map_or(0, |last| last + 1)..] {
         new = history.carry_over(old, &landing.from, new).await?;
         let message = Commit::ticket_message(landing.ticket, title, file);
-        let author = history.own_work_in(&landing.to).map(|commit| &commit.author);
+        history.pass(&landing.from, &mut passed);
+        // The author is that of the ticket's own work, past the merges that landed it.
+        let own = history.pass(&landing.to, &mut passed);
+        let author = own.iter().find(|commit| commit.parents.len() == 1).or(own.first()).map(|commit| &commit.author);
         new = context.git.commit(&landing.to, &[&new], &context.masker.mask(&message), author).await?;
         old = &landing.to;
     }
@@ -106,11 +110,17 @@ struct History<'a> {
     commits: HashMap<&'a Sha, &'a Commit>,
 }
 
-impl History<'_> {
-    /// The newest commit of the ticket itself, past the merges that landed it.
-    fn own_work_in(&self, landed: &Sha) -> Option<&Commit> {
-        let chain = std::iter::successors(self.commits.get(landed), |commit| self.commits.get(commit.parents.last()?));
-        chain.copied().find(|commit| commit.parents.len() == 1).or(self.commits.get(landed).copied())
+impl<'a> History<'a> {
+    /// The commits that `head` holds and that are not in `passed` yet, the nearest first.
+    fn pass(&self, head: &'a Sha, passed: &mut HashSet<&'a Sha>) -> Vec<&'a Commit> {
+        let (mut found, mut to_visit) = (Vec::new(), VecDeque::from([head]));
+        while let Some(sha) = to_visit.pop_front() {
+            if let Some(commit) = self.commits.get(sha).filter(|_| passed.insert(sha)) {
+                found.push(*commit);
+                to_visit.extend(&commit.parents);
+            }
+        }
+        found
     }
 
     /// Makes the commits that another hand put between `from` and `to` again on `new`, each with its own tree.

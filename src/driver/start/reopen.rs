@@ -1,6 +1,6 @@
 //! Making the stored run, or a new one, ready for the loop.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -179,7 +179,6 @@ pub async fn assemble(
         graph: RefCell::new(graph),
         prompts: Prompts::default(),
         services: RefCell::default(),
-        agents_running: Cell::new(0),
         diffs: RefCell::default(),
         stop: interrupt.stop.clone(),
         settings,
