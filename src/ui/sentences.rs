@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use super::{duration, tokens};
 use crate::config::Role;
 use crate::engine::{Event, Lane, Purpose, Usage};
-use crate::text::{count, list, one_line, shorten};
+use crate::text::{count, dollars, list, one_line, shorten};
 
 fn about(lane: impl Into<Lane>, text: impl std::fmt::Display) -> String {
     match lane.into() {
@@ -22,7 +22,7 @@ fn local(time: Timestamp) -> String {
 
 fn spent(usage: &Usage) -> String {
     match (usage.cost, usage.tokens.total()) {
-        (Some(cost), _) => format!(" and ${cost:.2}"),
+        (Some(cost), _) => format!(" and {}", dollars(cost)),
         (None, 0) => String::new(),
         (None, used) => format!(" and {} tokens", tokens(used)),
     }

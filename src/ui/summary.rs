@@ -6,7 +6,7 @@ use std::fmt::Write;
 use super::{duration, tokens};
 use crate::engine::{AgentRecord, BlockCause, Lane, Missing, Stage, State, Stop};
 use crate::store::REVIEW_PAGE;
-use crate::text::{count, list, one_line, shorten};
+use crate::text::{count, dollars, list, one_line, shorten};
 
 /// The most tickets that one cell of the table lists.
 const LISTED: usize = 40;
@@ -18,12 +18,12 @@ fn cost<'a>(agents: impl IntoIterator<Item = &'a AgentRecord>, extra: f64) -> St
         used = used.saturating_add(agent.tokens.total());
         *(if agent.cost.is_some() { &mut priced } else { &mut unpriced }) += 1;
     }
-    let dollars = match (priced, unpriced) {
-        (0, 1..) => "unknown".to_owned(),
-        (_, 0) => format!("${known:.2}"),
-        _ => format!("${known:.2}, and unknown for {}", count(unpriced, "agent")),
+    let amount = match unpriced {
+        _ if known == 0.0 && (priced == 0 || unpriced > 0) => "unknown".to_owned(),
+        0 => dollars(known),
+        _ => format!("{}, and unknown for {}", dollars(known), count(unpriced, "agent")),
     };
-    if used == 0 { dollars } else { format!("{dollars} ({} tokens)", tokens(used)) }
+    if used == 0 { amount } else { format!("{amount} ({} tokens)", tokens(used)) }
 }
 
 fn some_of(mut items: Vec<String>) -> String {
