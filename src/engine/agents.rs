@@ -8,6 +8,7 @@ use super::{
 };
 use crate::config::Role;
 use crate::problem::Problem;
+use crate::text::dollars;
 
 impl Engine {
     pub(super) fn attempt_mut(&mut self, lane: Lane, role: Role) -> &mut Attempt {
@@ -30,7 +31,7 @@ impl Engine {
         let head = head_for(lane, role, aside, attempts.contains_key(&role));
         let place = self.find_place(lane, self.tip(lane), head, false)?;
         if let Some(limit) = self.policy.max_cost.filter(|limit| self.cost >= *limit) {
-            let problem = Problem::new(format!("--max-cost is reached: ${:.2} spent of ${limit:.2}", self.cost));
+            let problem = Problem::new(format!("--max-cost is reached: {} spent of ${limit}", dollars(self.cost)));
             self.stop(Stop::Halted(problem.hint("start again with a higher --max-cost")));
             return None;
         }
@@ -158,6 +159,7 @@ impl Engine {
             Verdict::Rejected(fault, reason) => self.rejected(lane, job, fault, reason, head),
             Verdict::CliFailed(failure) => self.cli_failed(lane, job, failure, head, now),
             Verdict::Interrupted => self.attempt_mut(lane, role).interrupted = true,
+            Verdict::NextConflict => {}
         }
     }
 
@@ -183,6 +185,7 @@ impl Engine {
             Verdict::Rejected(_, reason) => format!("rejected: {reason}"),
             Verdict::CliFailed(failure) => format!("its CLI failed: {}", failure.message),
             Verdict::Interrupted => "interrupted".to_owned(),
+            Verdict::NextConflict => "resolved, and the rebase goes on to its next conflict".to_owned(),
         };
         self.emit(Event::AgentEnded { job: id, lane, role, entry, seconds, usage, result });
     }

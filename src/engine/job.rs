@@ -245,6 +245,8 @@ pub enum Verdict {
     CliFailed(CliFailure),
     /// The task is not done, through no fault of the agent.
     Interrupted,
+    /// An agent that cannot write to git takes one turn for each stop of a rebase.
+    NextConflict,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -66,8 +66,7 @@ pub async fn check(
             return Ok(Judged { verdict: rejected(reason), status });
         }
         if status.operation == Some(Operation::Rebase) {
-            // The rebase went on to its next conflict, which takes another turn.
-            return Ok(Judged { verdict: Verdict::Interrupted, status });
+            return Ok(Judged { verdict: Verdict::NextConflict, status });
         }
         left_branch(turn, &status, &mut range).await?;
     }
