@@ -93,6 +93,9 @@ pub struct Settings {
     /// When tickets are blocked, open a draft PR of what landed
     #[arg(long, help_heading = SHIP, hide_short_help = true)]
     pub draft_on_block: bool,
+    /// Keep the run on origin as it goes, so that a fresh clone can resume it
+    #[arg(long, help_heading = SHIP, hide_short_help = true)]
+    pub checkpoint: bool,
     /// Run this, with a JSON event on stdin, when the run ends, parks or starts waiting
     #[arg(long, value_name = "COMMAND", value_parser = command, help_heading = SHIP, hide_short_help = true)]
     pub notify: Option<String>,

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use super::checkpoint::Checkpoints;
 use super::context::Context;
 use super::jobs;
 use crate::engine::{Engine, Event, Finished, Job, JobId, JobKind, Lane, Next, Outcome, Stop, Verdict};
@@ -27,6 +28,7 @@ pub struct Driver {
     pub(super) context: Rc<Context>,
     pub(super) engine: Engine,
     pub(super) file: StateFile,
+    pub(super) checkpoints: Option<Checkpoints>,
     /// Up to when the run's wall time is counted.
     pub(super) counted: Instant,
     pub(super) _locks: Vec<RunLock>,
@@ -46,12 +48,16 @@ impl Driver {
         loop {
             let requests = self.read_inbox();
             self.adopt_plan();
+            if let Some(problem) = self.checkpoints.as_ref().and_then(Checkpoints::refusal) {
+                self.engine.stop(Stop::Refused(problem));
+            }
             let mut next = if stop.is_cancelled() { Next::default() } else { self.engine.next(Timestamp::now()) };
             for event in next.events.drain(..).chain(self.engine.take_events()) {
                 self.announce(event, &mut running);
             }
             // No job starts on an intent that is not on disk.
             let stored = self.store();
+            self.checkpoints.iter().for_each(|checkpoints| checkpoints.offer(self.engine.state()));
             requests.iter().filter(|_| stored).for_each(|file| drop(std::fs::remove_file(file)));
             next.cancel.iter().filter_map(|job| running.stops.get(job)).for_each(CancellationToken::cancel);
             next.start.into_iter().for_each(|job| self.spawn(job, stored, &mut running));

@@ -51,6 +51,11 @@ impl Driver {
         if let Err(problem) = self.write_questions().await.and(self.file.close(self.engine.state())) {
             self.engine.stop(problem.into());
         }
+        if let Some(checkpoints) = self.checkpoints.take()
+            && let Some(problem) = checkpoints.close(self.engine.state()).await
+        {
+            self.engine.stop(Stop::Refused(problem));
+        }
         self.engine.take_events().into_iter().for_each(|event| context.journal.record(event));
 
         let standing = self.engine.standing();

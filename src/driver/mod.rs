@@ -1,10 +1,12 @@
 //! The effects of a run: its start, the one loop, each kind of job, and its end.
 
+mod checkpoint;
 mod context;
 mod drive;
 mod finish;
 mod jobs;
 mod own_files;
+mod patience;
 mod protect;
 mod signals;
 pub mod start;

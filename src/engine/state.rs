@@ -432,6 +432,17 @@ impl State {
         self.run.planning.iter().map(|work| (Lane::Plan, work)).chain(tickets).chain([(Lane::Final, &self.end.work)])
     }
 
+    pub fn lanes_mut(&mut self) -> impl Iterator<Item = (Lane, &mut Work)> {
+        let tickets = self.tickets.iter_mut().map(|(id, ticket)| (Lane::Ticket(*id), &mut ticket.work));
+        let planning = self.run.planning.iter_mut().map(|work| (Lane::Plan, work));
+        planning.chain(tickets).chain([(Lane::Final, &mut self.end.work)])
+    }
+
+    /// Whether the run is finished and origin has its result.
+    pub fn is_delivered(&self) -> bool {
+        self.is_finished() && self.end.pushed.as_ref() == Some(&self.run.tip)
+    }
+
     /// Whether the end of run passed and no ticket that it left out is still wanted.
     pub fn is_finished(&self) -> bool {
         let skipped = |id: &TicketId| self.end.missing.iter().any(|missing| missing.ticket == *id && missing.skipped);

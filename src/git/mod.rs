@@ -1,5 +1,6 @@
 //! Typed git. The only place that runs it.
 
+mod bulk;
 mod checkout;
 mod guard;
 mod hidden;

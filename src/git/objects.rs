@@ -98,7 +98,7 @@ impl Git {
         call.config(&["core.safecrlf=false"]).input(pathspecs).slow().run().await
     }
 
-    fn scratch_folder(&self) -> Result<tempfile::TempDir> {
+    pub(super) fn scratch_folder(&self) -> Result<tempfile::TempDir> {
         let git_dir = self.git_dir()?;
         tempfile::Builder::new().prefix("implement-spec-").tempdir_in(&git_dir).about(&git_dir)
     }

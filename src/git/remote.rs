@@ -22,7 +22,14 @@ impl RemoteFailure {
     fn of(problem: Problem) -> Self {
         let said = problem.message.to_lowercase();
         let says = |words: &[&str]| words.iter().any(|word| said.contains(word));
-        if says(&["non-fast-forward", "fetch first", "stale info"]) {
+        if says(&[
+            "non-fast-forward",
+            "fetch first",
+            "stale info",
+            "but expected",
+            "reference already exists",
+            "incorrect old value",
+        ]) {
             Self::Behind(problem)
         } else if says(&["protected", "gh006", "gh013", "rule violation"]) {
             Self::Protected(problem)
@@ -73,6 +80,10 @@ pub struct Listing {
 }
 
 impl Listing {
+    pub fn refs(&self) -> impl Iterator<Item = (&str, &Sha)> {
+        self.refs.iter().map(|(name, commit)| (name.as_str(), commit))
+    }
+
     pub fn get(&self, name: &str) -> Option<&Sha> {
         self.refs.iter().find(|(found, _)| found == name).map(|(_, commit)| commit)
     }
@@ -129,10 +140,26 @@ impl Git {
             .await
     }
 
-    /// Never forces. With no commit, it deletes the ref.
-    pub async fn push(&self, commit: Option<&Sha>, name: &str) -> Result<(), RemoteFailure> {
-        let refspec = format!("{}:{name}", commit.map_or("", |commit| commit));
-        let call = self.call(["push", "-q", "--no-follow-tags", "--recurse-submodules=no", "origin", &refspec]);
-        self.remote(call.config(&["remote.origin.mirror=false"])).await.map(drop)
+    /// Never forces.
+    pub async fn push(&self, commit: &Sha, name: &str) -> Result<(), RemoteFailure> {
+        self.push_with(&[], &format!("{commit}:{name}")).await
+    }
+
+    /// Moves, makes or deletes a ref of the driver's own, if origin has it at `from`. The user's pre-push hook is for
+    /// finished work, and is not run.
+    pub async fn swap_on_origin(&self, name: &str, from: Option<&Sha>, to: Option<&Sha>) -> Result<(), RemoteFailure> {
+        let [from, to] = [from, to].map(|commit| commit.map_or("", |commit| commit));
+        let options = ["--no-verify", "--no-signed", &format!("--force-with-lease={name}:{from}")];
+        self.push_with(&options, &format!("{to}:{name}")).await
+    }
+
+    /// What git-lfs's own pre-push hook would do.
+    pub async fn push_large_files(&self, commit: &Sha) -> Result<(), RemoteFailure> {
+        self.remote(self.call(["lfs", "push", "origin", commit])).await.map(drop)
+    }
+
+    async fn push_with(&self, options: &[&str], refspec: &str) -> Result<(), RemoteFailure> {
+        let call = self.call(["push", "-q", "--no-follow-tags", "--recurse-submodules=no"]).args(options);
+        self.remote(call.args(["origin", refspec]).config(&["remote.origin.mirror=false"])).await.map(drop)
     }
 }

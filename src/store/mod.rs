@@ -11,6 +11,7 @@ mod python;
 
 pub use archive::{archive, archive_tickets, built_before};
 pub use file::{Source, StateFile, Stored, write_durably, write_private};
+pub use format::{Unreadable, decode, encode};
 pub use inbox::Inbox;
 pub use lock::RunLock;
 pub use migrate::migrate;

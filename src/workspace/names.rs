@@ -1,6 +1,6 @@
 //! The refs of a run, which all derive from its PR branch.
 
-use crate::engine::Lane;
+use crate::engine::{Lane, Sha};
 
 #[derive(Debug, Clone)]
 pub struct Names {
@@ -10,8 +10,19 @@ pub struct Names {
 }
 
 impl Names {
+    /// A pattern for `git ls-remote`.
+    pub const ALL_CHECKPOINTS: &str = "refs/implement-spec/*/checkpoint";
+
     pub fn new(pr_branch: &str) -> Self {
         Self { pr_branch: pr_branch.to_owned(), key: pr_branch.replace('%', "%25").replace('/', "%2F") }
+    }
+
+    pub fn of_key(key: &str) -> Self {
+        Self::new(&key.replace("%2F", "/").replace("%25", "%"))
+    }
+
+    pub fn of_checkpoint(reference: &str) -> Option<Self> {
+        Some(Self::of_key(reference.strip_prefix("refs/implement-spec/")?.strip_suffix("/checkpoint")?))
     }
 
     pub fn branch_ref(branch: &str) -> String {
@@ -39,6 +50,15 @@ impl Names {
 
     pub fn recovery(&self) -> String {
         format!("refs/implement-spec/{}/recovery", self.key)
+    }
+
+    pub fn checkpoint(&self) -> String {
+        format!("refs/implement-spec/{}/checkpoint", self.key)
+    }
+
+    /// Where origin keeps a checkpoint that had to make way for another spec's.
+    pub fn superseded(&self, checkpoint: &Sha) -> String {
+        format!("refs/implement-spec/{}/superseded/{}", self.key, checkpoint.short())
     }
 
     /// Saved work lies under this.

@@ -54,7 +54,7 @@ impl Slots {
         Ok(after)
     }
 
-    pub(super) fn is_precious(&self, slot: SlotId, path: &str) -> bool {
+    pub fn is_precious(&self, slot: SlotId, path: &str) -> bool {
         let covers = |kept: &str| path == kept || (kept.ends_with('/') && path.starts_with(kept));
         slot == SlotId::FIRST && (covers(".agent/") || self.precious.iter().any(|kept| covers(kept)))
     }

@@ -1,6 +1,7 @@
 //! Tests through the real binary, on real git and real CLIs.
 
 mod adapters;
+mod checkpoint;
 mod demo;
 mod forge;
 mod pipeline;

@@ -63,8 +63,15 @@ pub async fn run(
 }
 
 /// The log's first line starts with this, which ties the files beside it to one job.
-fn heading(id: JobId) -> String {
+pub fn heading(id: JobId) -> String {
     format!("# job {}:", id.0)
+}
+
+/// The log's first line, if the log is this job's.
+pub fn heading_in(log: &std::path::Path, id: JobId) -> Option<String> {
+    let mut first_line = String::new();
+    BufReader::new(std::fs::File::open(log).ok()?.take(1000)).read_line(&mut first_line).ok()?;
+    first_line.starts_with(&heading(id)).then_some(first_line)
 }
 
 impl Turn<'_> {
@@ -149,10 +156,7 @@ impl Turn<'_> {
     /// Accepts what an agent finished before the driver stopped. Anything less is an interruption, and costs nothing.
     async fn recover(&self, id: JobId) -> Attempted<(Option<Spent>, Option<Judged>)> {
         let (context, slot) = (self.context, self.place.slot);
-        let mut first_line = String::new();
-        let log = std::fs::File::open(&self.files.log);
-        log.and_then(|log| BufReader::new(log.take(1000)).read_line(&mut first_line)).ok();
-        let spent = first_line.starts_with(&heading(id)).then(|| self.spent_in_log(&first_line));
+        let spent = heading_in(&self.files.log, id).map(|heading| self.spent_in_log(&heading));
         if !context.slots.exists(slot) {
             return Ok((spent, None));
         }

@@ -19,6 +19,8 @@ use crate::engine::{Finished, Job, JobKind, Outcome, State, Stop};
 use crate::problem::Problem;
 use crate::workspace::Obstacle;
 
+pub(super) use agent::{heading, heading_in};
+pub(super) use publish::explain;
 use publish::persist;
 
 /// Ends a job before it has a result of its own kind.

@@ -1,54 +1,24 @@
 //! Pushing the reviewed tip, and opening its pull request.
 
-use std::time::Duration;
-
 use super::{Abort, Attempted, inspect, merge};
 use crate::driver::context::Context;
+use crate::driver::patience::{MayPass, Patience};
 use crate::engine::{Finished, Lane, PublishJob, Sha, State};
 use crate::forge::{self, Failure, Request};
 use crate::git::RemoteFailure;
 use crate::problem::Problem;
 use crate::store::write_durably;
 use crate::text::list;
-use crate::ui::{duration, pr_facts};
+use crate::ui::pr_facts;
 use crate::workspace::credentials::new_credentials;
-
-const LONGEST_PAUSE: Duration = Duration::from_secs(300);
-
-/// A failure that may be the network's.
-pub trait MayPass {
-    fn passing(&self) -> Option<&Problem>;
-}
-
-impl MayPass for RemoteFailure {
-    fn passing(&self) -> Option<&Problem> {
-        if let RemoteFailure::Passing(problem) = self { Some(problem) } else { None }
-    }
-}
-
-impl MayPass for Failure {
-    fn passing(&self) -> Option<&Problem> {
-        if let Failure::Passing(problem) = self { Some(problem) } else { None }
-    }
-}
 
 /// Tries again after each passing failure, within `--max-wait`. Unless `patient`, it tries once.
 pub async fn persist<T, E: MayPass, F>(context: &Context, patient: bool, mut attempt: impl FnMut() -> F) -> Result<T, E>
 where
     F: Future<Output = Result<T, E>>,
 {
-    let (mut pause, mut waited) = (context.settings.backoff, Duration::ZERO);
-    loop {
-        let result = attempt().await;
-        let Some(problem) = result.as_ref().err().and_then(E::passing) else { return result };
-        waited += pause;
-        if !patient || waited > context.settings.max_wait || context.stop.is_cancelled() {
-            return result;
-        }
-        context.note(Lane::Final, format!("trying again in {}: {problem}", duration(pause.as_secs_f64())));
-        context.stop.run_until_cancelled(tokio::time::sleep(pause)).await;
-        pause = (pause * 2).min(LONGEST_PAUSE);
-    }
+    let patience = Patience { settings: &context.settings, journal: &context.journal, stop: &context.stop };
+    if patient { patience.persist(attempt).await } else { attempt().await }
 }
 
 pub async fn run(context: &Context, job: &PublishJob, state: &State) -> Attempted<Finished> {
@@ -73,7 +43,7 @@ pub async fn run(context: &Context, job: &PublishJob, state: &State) -> Attempte
     let body_file = context.paths.pr_body();
     write_durably(&body_file, forge::body(kind, &context.masker.mask(text), &context.masker.mask(&facts)).as_bytes())?;
 
-    persist(context, true, || git.push(Some(&job.tip), &pr_ref)).await.map_err(|failure| explain(failure, branch))?;
+    persist(context, true, || git.push(&job.tip, &pr_ref)).await.map_err(|failure| explain(failure, branch))?;
     let mut pr = None;
     if let Some((_, forge)) = &context.forge {
         let title = context.masker.mask(&context.spec.title);
@@ -105,7 +75,7 @@ async fn refuse_credentials(context: &Context, state: &State, tip: &Sha) -> Atte
     Ok(())
 }
 
-fn explain(failure: RemoteFailure, branch: &str) -> Problem {
+pub fn explain(failure: RemoteFailure, branch: &str) -> Problem {
     let (what, hint) = match &failure {
         RemoteFailure::Behind(_) => (
             format!("the push is rejected, because origin's {branch} has commits that this one lacks"),

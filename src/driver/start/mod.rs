@@ -13,8 +13,11 @@ use std::time::Duration;
 pub use checks::pushes_to_default;
 pub use inputs::{Inputs, Spec};
 use opening::Opening;
+pub(super) use opening::is_made_for;
+pub(super) use reopen::choose_slots_folder;
 use succession::Succession;
 
+use super::checkpoint::{self, Checkpoints};
 use super::drive::Driver;
 use super::own_files::OwnFiles;
 use super::signals::Interrupt;
@@ -59,7 +62,8 @@ pub(super) async fn open(
     let paths = Paths::new(&repository);
     let file = StateFile::new(&paths);
     let (branch, stored) = look(&repository, &file).await?;
-    let dry_run = Inputs::new(&repository, stored.as_ref()).await?.settings(&flags).await?.0.dry_run;
+    let (early, _) = Inputs::new(&repository, stored.as_ref()).await?.settings(&flags).await?;
+    let dry_run = early.dry_run;
     let mut locks = Vec::new();
     let mut stored = stored;
     let mut supervisor = interrupt.supervisor.clone();
@@ -73,6 +77,12 @@ pub(super) async fn open(
         if file.is_open() && !paths.ledger().exists() {
             OwnFiles::restore_lost(&paths)?;
         }
+    }
+    let mut on_origin = None;
+    if early.checkpoint && !dry_run {
+        let held = (branch.as_deref(), &mut locks);
+        on_origin = Some(checkpoint::pick_up(&repository, &early, stored.as_ref(), held, interrupt).await?);
+        stored = file.load()?;
     }
     let inputs = Inputs::new(&repository, stored.as_ref()).await?;
     let (settings, flags) = inputs.settings(&flags).await?;
@@ -99,7 +109,9 @@ pub(super) async fn open(
     if let Some(lock) = locks.last() {
         supervisor = supervisor.with_presence(lock.presence()).about(lock.presence())?;
     }
-    Ok(Some(reopen::assemble(checked, paths, file, supervisor, locks, interrupt).await?))
+    let mut driver = reopen::assemble(checked, paths, file, supervisor, locks, interrupt).await?;
+    driver.checkpoints = on_origin.map(|origin| Checkpoints::start(driver.context.clone(), &origin));
+    Ok(Some(driver))
 }
 
 /// The branch to lock, and the stored run. HEAD is read first, since a driver that is just starting writes its state

@@ -68,9 +68,10 @@ impl Opening {
             (Some(asked), current) => {
                 (asked.clone(), (Some(asked) != current.as_ref()).then(|| "--branch names it".to_owned()))
             }
-            (None, Some(current)) if Some(current.as_str()) == default || Some(current) == settings.base.as_ref() => {
-                (free_name(git, &spec.title).await?, Some(format!("{current} is the branch that the PR is against")))
-            }
+            (None, Some(current)) if Some(current.as_str()) == default || Some(current) == settings.base.as_ref() => (
+                free_name(git, settings, &spec.title).await?,
+                Some(format!("{current} is the branch that the PR is against")),
+            ),
             (None, Some(current)) => (current.clone(), None),
             (None, None) => {
                 return Err(Problem::new("HEAD is detached, so there is no PR branch")
@@ -99,16 +100,26 @@ impl Opening {
     }
 }
 
-async fn free_name(git: &Git, title: &str) -> Result<String> {
-    let taken = git.refs(&["refs/heads/spec", "refs/remotes/origin/spec"]).await?;
-    let folder = if taken.iter().any(|it| it.name.ends_with("/spec")) { "spec-" } else { "spec/" };
-    let numbered = (1..).map(|number| {
-        format!("{folder}{}{}", slug(title), if number == 1 { String::new() } else { format!("-{number}") })
-    });
-    Ok(numbered
-        .into_iter()
-        .find(|name| !taken.iter().any(|it| it.name.ends_with(&format!("/{name}"))))
-        .unwrap_or_default())
+/// Whether the driver may have given this name to the branch of a spec with this title.
+pub fn is_made_for(branch: &str, title: &str) -> bool {
+    let name = branch.strip_prefix("spec/").or(branch.strip_prefix("spec-"));
+    let number = name.and_then(|name| name.strip_prefix(&slug(title)));
+    number.is_some_and(|it| it.is_empty() || it.strip_prefix('-').is_some_and(|it| it.parse::<u32>().is_ok()))
+}
+
+async fn free_name(git: &Git, settings: &Settings, title: &str) -> Result<String> {
+    let known =
+        git.refs(&["refs/heads/spec*", "refs/heads/spec", "refs/remotes/origin/spec*", "refs/remotes/origin/spec"]);
+    let mut taken: Vec<_> = known.await?.into_iter().map(|it| it.name).collect();
+    if settings.pushes() && !settings.dry_run {
+        // A CI job's clone knows only the branch that it was made of.
+        let listing = git.list_origin(vec!["refs/heads/spec*".to_owned()]).await.unwrap_or_default();
+        taken.extend(listing.refs().map(|(name, _)| name.to_owned()));
+    }
+    let is_taken = |name: &str| taken.iter().any(|it| it.ends_with(&format!("/{name}")));
+    let first = format!("{}{}", if is_taken("spec") { "spec-" } else { "spec/" }, slug(title));
+    let numbered = (2..).map(|number| format!("{first}-{number}"));
+    Ok([first.clone()].into_iter().chain(numbered).find(|name| !is_taken(name)).unwrap_or_default())
 }
 
 /// The uncommitted files, if they are nothing but the spec, the settings and the line that ignores `.agent/`.

@@ -194,7 +194,7 @@ pub async fn assemble(
         own_files,
     };
     file.open()?;
-    Ok(Driver { context: Rc::new(context), engine, file, counted: Instant::now(), _locks: locks })
+    Ok(Driver { context: Rc::new(context), engine, file, checkpoints: None, counted: Instant::now(), _locks: locks })
 }
 
 fn environment(

@@ -1,0 +1,63 @@
+//! Trying origin and the forge again while their failures may be the network's.
+
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::config::Settings;
+use crate::engine::Event;
+use crate::forge::Failure;
+use crate::git::RemoteFailure;
+use crate::problem::Problem;
+use crate::ui::{Journal, duration};
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+
+pub trait MayPass {
+    fn passing(&self) -> Option<&Problem>;
+}
+
+impl MayPass for RemoteFailure {
+    fn passing(&self) -> Option<&Problem> {
+        if let RemoteFailure::Passing(problem) = self { Some(problem) } else { None }
+    }
+}
+
+impl MayPass for Failure {
+    fn passing(&self) -> Option<&Problem> {
+        if let Failure::Passing(problem) = self { Some(problem) } else { None }
+    }
+}
+
+pub struct Patience<'a> {
+    pub settings: &'a Settings,
+    pub journal: &'a Journal,
+    pub stop: &'a CancellationToken,
+}
+
+impl Patience<'_> {
+    /// The pause after this many earlier failures in a row.
+    pub fn pause(&self, failures: u32) -> Duration {
+        self.settings.backoff.saturating_mul(2u32.saturating_pow(failures)).min(LONGEST_PAUSE)
+    }
+
+    /// Tries again after each passing failure, within `--max-wait`.
+    pub async fn persist<T, E: MayPass, F>(&self, mut attempt: impl FnMut() -> F) -> Result<T, E>
+    where
+        F: Future<Output = Result<T, E>>,
+    {
+        let (mut failures, mut waited) = (0, Duration::ZERO);
+        loop {
+            let result = attempt().await;
+            let Some(problem) = result.as_ref().err().and_then(E::passing) else { return result };
+            let pause = self.pause(failures);
+            (failures, waited) = (failures + 1, waited + pause);
+            if waited > self.settings.max_wait || self.stop.is_cancelled() {
+                return result;
+            }
+            self.journal
+                .record(Event::note(None, format!("Trying again in {}: {problem}", duration(pause.as_secs_f64()))));
+            self.stop.run_until_cancelled(tokio::time::sleep(pause)).await;
+        }
+    }
+}
