@@ -59,6 +59,10 @@ impl Adapter for Claude {
         &["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"]
     }
 
+    fn how_to_allow_tools(&self) -> String {
+        "change --permission-mode, or use --allow-tool".to_owned()
+    }
+
     fn argv(&self, call: &Call) -> Vec<OsString> {
         Argv::new(self.program())
             .words(["-p", "--output-format", "stream-json", "--verbose", "--disallowedTools", SUBAGENT_TOOLS])
@@ -106,7 +110,8 @@ impl Events for Stream {
             ("system", "api_retry") => {
                 let status =
                     event["error_status"].as_u64().map_or("no answer".to_owned(), |code| format!("HTTP {code}"));
-                let message = format!("{status} from the API, attempt {}", number(&event["attempt"]));
+                let cause = text(&event["error"]).replace('_', " ");
+                let message = format!("{status} from the API ({cause}), attempt {}", number(&event["attempt"]));
                 let kind = api_error(event).or(stream::kind_of_status(number(&event["error_status"])));
                 self.trouble = Some(failure(kind.unwrap_or(FailureKind::Outage), &message));
                 seen(Step::Retrying(message));
@@ -210,7 +215,10 @@ impl Stream {
         let errors = list(items(&result["errors"]).iter().map(text));
         let words = [&errors, text(&result["result"]), text(&result["subtype"])];
         let message = words.into_iter().find(|words| !words.is_empty()).unwrap_or("failed");
-        Some(failure(kind.unwrap_or(FailureKind::Other), message))
+        // A refused token is worded just as a missing one is; only the status tells them apart.
+        let status = result["api_error_status"].as_u64().filter(|code| !message.contains(&code.to_string()));
+        let status = status.map(|code| format!(" (HTTP {code})")).unwrap_or_default();
+        Some(failure(kind.unwrap_or(FailureKind::Other), &format!("{message}{status}")))
     }
 }
 

@@ -106,6 +106,11 @@ pub trait Adapter {
         &[]
     }
 
+    /// The next step for a person whose agent was denied its tools.
+    fn how_to_allow_tools(&self) -> String {
+        format!("allow them in {}'s own settings", self.program())
+    }
+
     /// The command line, program first, to run in the slot.
     fn argv(&self, call: &Call) -> Vec<OsString>;
 

@@ -216,10 +216,9 @@ impl Turn<'_> {
             let verdict = outside_cause.map_or(Verdict::Rejected(Fault::Timeout, late), Verdict::CliFailed);
             return Ok(Judged { verdict, status });
         }
-        let denial = ending.denied.map(|tools| {
-            let mode = &self.context.settings.permission_mode;
-            format!("its tools were denied ({tools}) in permission mode {mode}; change --permission-mode, or use --allow-tool")
-        });
+        let denial = ending
+            .denied
+            .map(|tools| format!("it was denied the use of {tools}; {}", self.adapter.how_to_allow_tools()));
         let denied = denial.clone().map(|message| CliFailure { kind: FailureKind::Denied, message });
         let rejected = |reason: String| Verdict::Rejected(Fault::Report, shorten(&reason, 4000));
         let mut judged = match report {

@@ -31,6 +31,24 @@ pub fn passes(failure: &CliFailure) -> bool {
     matches!(failure.kind, FailureKind::Limit { .. } | FailureKind::Outage | FailureKind::Stalled)
 }
 
+/// Refuses `--max-cost` if any of these entries, whose CLIs tell no cost, cannot be priced from its tokens.
+pub fn check_prices<'a>(settings: &Settings, roster: &Roster, entries: impl Iterator<Item = &'a Entry>) -> Result<()> {
+    let name = |entry: &Entry| format!("{}/{}", entry.provider, entry.model);
+    let counts_tokens = |entry: &Entry| roster.adapter(entry).is_some_and(|adapter| adapter.structured());
+    let is_priced = |entry: &Entry| counts_tokens(entry) && settings.tables.prices.contains_key(&name(entry));
+    let unpriced: Vec<_> = entries.filter(|entry| settings.max_cost.is_some() && !is_priced(entry)).collect();
+    let hint = match unpriced.iter().find(|entry| counts_tokens(entry)) {
+        _ if unpriced.is_empty() => return Ok(()),
+        Some(entry) => format!(
+            "give its dollars per million tokens in the settings, as prices.\"{}\" = {{ input = 1.0, output = 8.0 }}, or use other models",
+            name(entry)
+        ),
+        None => "a runner or a command template reports no tokens to price; use --max-time instead".to_owned(),
+    };
+    let names = list(unpriced.into_iter().map(name).collect::<BTreeSet<_>>());
+    Err(Problem::new(format!("--max-cost cannot be kept, since the cost of {names} is not known")).hint(hint))
+}
+
 pub struct Prober<'a> {
     pub roster: &'a Roster,
     pub settings: &'a Settings,
@@ -52,6 +70,9 @@ impl Prober<'_> {
             probes.used.push(((*entry).clone(), usage));
             probes.failures.extend(failure.map(|failure| ((*entry).clone(), failure)));
         }
+        // opencode tells a cost only for the models that it has a price for.
+        let costless = probes.used.iter().filter(|(_, usage)| usage.cost.is_none() && usage.tokens.total() > 0);
+        problems.keep(check_prices(self.settings, self.roster, costless.map(|(entry, _)| entry)));
         // One cause, such as a missing key, is said once for all the roles and entries that it stops.
         let (mut stranded, mut causes) = (Vec::new(), BTreeMap::<_, BTreeSet<_>>::new());
         let lasting = |entry| probes.failures.get(entry).filter(|failure| !passes(failure));
@@ -63,17 +84,35 @@ impl Prober<'_> {
         }
         if !stranded.is_empty() {
             let causes: Vec<_> = causes.iter().map(|(cause, entries)| format!("{}: {cause}", list(entries))).collect();
-            let problem = Problem::new(format!("no model answers for the {} ({})", list(stranded), causes.join("; ")));
-            problems
-                .push(problem.hint("install claude or codex and sign in to it, or name other models with --models"));
+            let problem = Problem::new(format!("no model answers for the {} ({})", list(&stranded), causes.join("; ")));
+            let entries = lists().filter(|(role, _)| stranded.contains(role)).flat_map(|(_, entries)| entries);
+            let cures: BTreeSet<_> = entries.filter_map(|entry| self.cure(entry, lasting(entry)?)).collect();
+            let cures: String = cures.iter().map(|cure| format!("{cure}, or ")).collect();
+            problems.push(problem.hint(format!("{cures}name other models with --models")));
         }
         probes
     }
 
+    fn cure(&self, entry: &Entry, failure: &CliFailure) -> Option<String> {
+        let adapter = self.roster.adapter(entry)?;
+        let program = adapter.program();
+        let is_set = |key: &&&str| std::env::var_os(key).is_some_and(|value| !value.is_empty());
+        match adapter.key_variables().iter().find(is_set) {
+            _ if self.find(program).is_err() => Some(format!("install {program} and sign in to it")),
+            _ if failure.kind != FailureKind::SignIn => None,
+            Some(key) => Some(format!("sign in to {program}, or correct {key}")),
+            None => Some(format!("sign in to {program}")),
+        }
+    }
+
+    fn find(&self, program: &str) -> Result<()> {
+        let found = which::which_in(program, std::env::var_os("PATH"), self.root);
+        found.map(drop).map_err(|_| Problem::new(format!("{program} is not on PATH")))
+    }
+
     async fn ask(&self, entry: &Entry) -> Result<(Usage, Option<CliFailure>)> {
         let adapter = self.roster.adapter(entry).ok_or_else(|| Problem::new("its provider is unknown"))?;
-        which::which_in(adapter.program(), std::env::var_os("PATH"), self.root)
-            .map_err(|_| Problem::new(format!("{} is not on PATH", adapter.program())))?;
+        self.find(adapter.program())?;
         let folder = tempfile::tempdir().about(&std::env::temp_dir())?;
         let prompt = folder.path().join("prompt.md");
         std::fs::write(&prompt, PROMPT).about(&prompt)?;
