@@ -1,5 +1,7 @@
 //! Turns a spec and its tickets into one reviewed pull request. `docs/architecture.md` is the map.
 
+#![cfg_attr(test, allow(clippy::disallowed_methods, reason = "tests delete their own scratch folders"))]
+
 pub mod agent;
 pub mod cli;
 pub mod config;

@@ -1,7 +1,9 @@
 //! The command line: flags, one file per subcommand, and exit codes.
 
+mod clean;
 mod demo;
 mod import;
+mod salvage;
 mod steer;
 
 use std::process::ExitCode;
@@ -23,6 +25,10 @@ enum Action {
     Import(import::Import),
     #[command(flatten)]
     Steer(steer::Steer),
+    /// Remove the slots of this checkout's runs, keeping any that hold work
+    Clean(clean::Clean),
+    /// List the work that was saved before a reset or a removal, and how to get it back
+    Salvage,
 }
 
 /// What every subcommand is given.
@@ -38,6 +44,11 @@ impl Invocation {
         let repository = Repository::find(&cwd, self.interrupt.supervisor.clone()).await?;
         let flags = config::given_flags(&self.matches, &cwd, &repository.root);
         Ok((repository, flags))
+    }
+
+    /// Whether `--dry-run` stands before the subcommand.
+    fn is_dry_run(&self) -> bool {
+        self.matches.get_flag("dry_run")
     }
 }
 
@@ -77,6 +88,8 @@ fn run(matches: ArgMatches) -> Result<Exit, Problems> {
             }
             Some(Action::Demo(demo)) => demo.run(&invocation).await,
             Some(Action::Import(import)) => import.run(&invocation).await,
+            Some(Action::Clean(clean)) => clean.run(&invocation).await,
+            Some(Action::Salvage) => salvage::run(&invocation).await,
             Some(Action::Steer(steer)) => steer.run(&invocation).await,
         }
     })

@@ -107,13 +107,10 @@ impl Context {
 
     /// A command in a slot, told where it is.
     pub fn command(&self, argv: Vec<OsString>, slot: SlotId, lane: Option<Lane>, limit: Duration) -> Command {
-        let mut command = Command::new(argv, &self.slots.path(slot), limit);
+        let folder = self.slots.path(slot);
+        let mut command = Command::new(argv, &folder, limit);
         command.env.clone_from(&self.environment);
-        command
-            .env("IMPLEMENT_SPEC_SLOT", slot.to_string())
-            .env("IMPLEMENT_SPEC_TICKET", lane.map(|lane| lane.to_string()).unwrap_or_default())
-            .env("IMPLEMENT_SPEC_PORT", first_port(&self.paths.root, slot).to_string())
-            .env("PWD", self.slots.path(slot))
+        in_slot(command, &folder, &self.paths.root, slot, lane)
     }
 
     pub fn shell(&self, line: &str, slot: SlotId, lane: Option<Lane>, limit: Duration) -> Command {
@@ -131,6 +128,15 @@ impl Context {
         diffs.push_front((from.clone(), to.clone(), changes.clone()));
         Ok(changes)
     }
+}
+
+/// Tells a command which slot it runs in.
+pub fn in_slot(command: Command, folder: &Path, root: &Path, slot: SlotId, lane: Option<Lane>) -> Command {
+    command
+        .env("IMPLEMENT_SPEC_SLOT", slot.to_string())
+        .env("IMPLEMENT_SPEC_TICKET", lane.map(|lane| lane.to_string()).unwrap_or_default())
+        .env("IMPLEMENT_SPEC_PORT", first_port(root, slot).to_string())
+        .env("PWD", folder)
 }
 
 /// Runs in different worktrees start from different blocks, so that they too are unlikely to collide.

@@ -44,6 +44,7 @@ impl Driver {
         {
             self.engine.stop(problem.into());
         }
+        self.remove_slots().await;
         for (_, services) in context.services.take() {
             services.end().await;
         }

@@ -1,8 +1,10 @@
 //! The effects of a run: its start, the one loop, each kind of job, and its end.
 
 mod checkpoint;
+pub mod clean;
 mod context;
 mod drive;
+mod errand;
 mod finish;
 mod jobs;
 mod own_files;

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::{Git, Operation};
 use crate::engine::Sha;
-use crate::problem::Result;
+use crate::problem::{Problem, Result};
+use crate::text::{list, shorten};
 
 #[derive(Debug, Clone, Copy)]
 pub enum Target<'a> {
@@ -17,9 +18,10 @@ pub enum Target<'a> {
     ResetBranch(&'a str, &'a Sha),
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Worktree {
     pub path: PathBuf,
+    pub head: Option<Sha>,
     pub branch: Option<String>,
     /// The reason, which may be empty.
     pub locked: Option<String>,
@@ -72,13 +74,14 @@ impl Git {
         Ok(())
     }
 
-    /// Writes a path of a commit into the worktree, and not into the index.
-    pub async fn restore_file(&self, source: &Sha, path: &str) -> Result<()> {
-        self.call(["restore", "--worktree", "--overlay", "--source", source]).paths([path]).slow().run().await
-    }
-
-    /// Brings the files from one commit to another without moving a ref. Fails rather than overwrite a change.
+    /// Brings the files from one commit to another without moving a ref. Fails rather than overwrite a change or an
+    /// ignored file.
     pub async fn update_files(&self, from: &Sha, to: &Sha) -> Result<()> {
+        let in_the_way = self.in_the_way(&self.diff(from, to).await?).await?;
+        if !in_the_way.is_empty() {
+            let message = format!("{} would overwrite {}", to.short(), shorten(&list(in_the_way), 1000));
+            return Err(Problem::in_file(&self.worktree, message));
+        }
         self.call(["update-index", "-q", "--ignore-submodules", "--refresh"]).output().await?;
         self.call(["read-tree", "-m", "-u", from, to]).slow().run().await
     }
@@ -144,7 +147,10 @@ impl Git {
         let mut worktrees: Vec<Worktree> = Vec::new();
         for field in self.call(["worktree", "list", "--porcelain", "-z"]).text().await?.split('\0') {
             match (field.split_once(' ').unwrap_or((field, "")), worktrees.last_mut()) {
-                (("worktree", path), _) => worktrees.push(Worktree { path: path.into(), branch: None, locked: None }),
+                (("worktree", path), _) => worktrees.push(Worktree { path: path.into(), ..Worktree::default() }),
+                (("HEAD", sha), Some(last)) => {
+                    last.head = sha.parse().ok().filter(|_| !sha.trim_matches('0').is_empty())
+                }
                 (("branch", name), Some(last)) => last.branch = name.strip_prefix("refs/heads/").map(str::to_owned),
                 (("locked", reason), Some(last)) => last.locked = Some(reason.to_owned()),
                 _ => {}
@@ -164,6 +170,12 @@ impl Git {
     /// Writes the files of a worktree that was just added.
     pub async fn fill_worktree(&self) -> Result<()> {
         self.call(["checkout", "-q", "--force", "--detach", "HEAD"]).slow().run().await
+    }
+
+    /// Also drops the entry of a worktree whose folder is gone. `force` does not override a lock.
+    pub async fn remove_worktree(&self, path: &Path, force: bool) -> Result<()> {
+        let call = self.call(["worktree", "remove"]).config(&["status.showUntrackedFiles=normal"]);
+        call.args(force.then_some("--force")).args([path]).unbound().slow().run().await
     }
 
     pub async fn unlock_worktree(&self, path: &Path) -> Result<()> {

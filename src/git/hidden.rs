@@ -17,6 +17,10 @@ impl Git {
         if index.is_err() || index.is_ok_and(|index| has_no_marks(&index, sample.len() / 2).unwrap_or(false)) {
             return Ok(BTreeSet::new());
         }
+        self.list_hidden(sparse).await
+    }
+
+    pub(super) async fn list_hidden(&self, sparse: bool) -> Result<BTreeSet<String>> {
         let listing = self.call(["ls-files", "-v", "-z"]).text().await?;
         let entries = listing.split('\0').filter_map(|entry| entry.split_once(' '));
         let is_hidden = |tag: &str| tag.starts_with(char::is_lowercase) || (tag == "S" && !sparse);
@@ -24,10 +28,18 @@ impl Git {
     }
 
     pub async fn reveal(&self, paths: &[&String]) -> Result<()> {
+        self.reveal_in(&self.git_dir()?.join("index"), paths).await
+    }
+
+    pub(super) async fn reveal_in(&self, index: &Path, paths: &[impl std::fmt::Display]) -> Result<()> {
         let input: String = paths.iter().map(|path| format!("{path}\0")).collect();
         // Git obeys only one of the two in a call.
         for option in ["--no-assume-unchanged", "--no-skip-worktree"] {
-            self.call(["update-index", option, "-z", "--stdin"]).input(input.clone()).run().await?;
+            self.call(["update-index", option, "-z", "--stdin"])
+                .env("GIT_INDEX_FILE", index)
+                .input(input.clone())
+                .run()
+                .await?;
         }
         Ok(())
     }

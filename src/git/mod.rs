@@ -5,6 +5,7 @@ mod checkout;
 mod guard;
 mod hidden;
 mod history;
+mod holdings;
 mod objects;
 mod remote;
 mod repository;
@@ -274,7 +275,8 @@ impl<'a> Call<'a> {
 
 fn met_a_lock(output: &Output) -> bool {
     let said = String::from_utf8_lossy(&output.stderr);
-    [".lock': File exists", "could not lock config file", "cannot lock references"]
+    // The last is met while another git adds or removes a worktree.
+    [".lock': File exists", "could not lock config file", "cannot lock references", "/commondir"]
         .iter()
         .any(|words| said.contains(words))
 }

@@ -1,6 +1,6 @@
 //! Making trees and commits without touching a worktree or a ref.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{Git, parse_sha};
 use crate::engine::{Blob, Sha};
@@ -77,6 +77,13 @@ impl Git {
 
     /// The tree of the worktree as it is, without ignored files and without `left_out`. The index is not touched.
     pub async fn working_tree(&self, left_out: &[&str]) -> Result<Sha> {
+        let (_folder, index) = self.copy_of_index(&self.flagged_files().await?).await?;
+        self.add_all(left_out, Some(&index)).await?;
+        self.call(["write-tree"]).env("GIT_INDEX_FILE", &index).sha().await
+    }
+
+    /// In the copy, git looks at the `flagged` files again. It lasts as long as its folder.
+    pub(super) async fn copy_of_index(&self, flagged: &[String]) -> Result<(tempfile::TempDir, PathBuf)> {
         let folder = self.scratch_folder()?;
         let (index, real) = (folder.path().join("index"), self.git_dir()?.join("index"));
         if let Ok(modified) = real.metadata().and_then(|metadata| metadata.modified()) {
@@ -84,8 +91,10 @@ impl Git {
             // Git tells by the index's own time which entries may have changed within the same tick.
             std::fs::File::open(&index).and_then(|copy| copy.set_modified(modified)).about(&index)?;
         }
-        self.add_all(left_out, Some(&index)).await?;
-        self.call(["write-tree"]).env("GIT_INDEX_FILE", &index).sha().await
+        if !flagged.is_empty() {
+            self.reveal_in(&index, flagged).await?;
+        }
+        Ok((folder, index))
     }
 
     pub(super) async fn add_all(&self, left_out: &[&str], index: Option<&Path>) -> Result<()> {

@@ -56,18 +56,17 @@ impl Status {
 
 impl Git {
     pub async fn status(&self) -> Result<Status> {
-        self.status_with("--ignored=no").await
+        self.status_with(&["--ignored=no"]).await
     }
 
     pub async fn status_with_ignored(&self) -> Result<Status> {
-        self.status_with("--ignored=matching").await
+        self.status_with(&["--ignored=matching"]).await
     }
 
-    async fn status_with(&self, ignored: &str) -> Result<Status> {
-        let args =
-            ["status", "--porcelain=v2", "--branch", "--no-ahead-behind", "--no-renames", "-unormal", "-z", ignored];
+    pub(super) async fn status_with(&self, options: &[&str]) -> Result<Status> {
+        let args = ["status", "--porcelain=v2", "--branch", "--no-ahead-behind", "--no-renames", "-unormal", "-z"];
         let mut status = Status { operation: self.operation()?, ..Status::default() };
-        for record in self.call(args).text().await?.split_terminator('\0') {
+        for record in self.call(args).args(options).text().await?.split_terminator('\0') {
             let field = |skipped: usize| record.splitn(skipped + 1, ' ').nth(skipped).unwrap_or_default().to_owned();
             match record.split(' ').take(2).collect::<Vec<_>>()[..] {
                 ["#", "branch.oid"] => status.head = field(2).parse().ok(),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-use super::{Inbox, Paths, StateFile, write_durably};
+use super::{Inbox, Paths, StateFile, Stored, write_durably};
 use crate::engine::State;
 use crate::problem::{AboutFile, Result};
 use crate::workspace::Names;
@@ -16,6 +16,22 @@ pub fn built_before(paths: &Paths) -> BTreeSet<String> {
     let runs = fs::read_dir(paths.archives()).into_iter().flatten().flatten();
     let lists = runs.filter_map(|run| fs::read_to_string(run.path().join("built.txt")).ok());
     lists.flat_map(|list| list.lines().map(str::to_owned).collect::<Vec<_>>()).collect()
+}
+
+/// The archived runs that can be read, newest first, each with its folder.
+pub fn archived(paths: &Paths) -> Vec<(PathBuf, Stored)> {
+    let folders: BTreeSet<_> =
+        fs::read_dir(paths.archives()).into_iter().flatten().flatten().map(|it| it.path()).collect();
+    let load = |run: PathBuf| {
+        let paths = Paths { run: run.clone(), backup: run.clone(), ..paths.clone() };
+        Some((run, StateFile::new(&paths).load().ok()??))
+    };
+    folders.into_iter().rev().filter_map(load).collect()
+}
+
+/// For an archived run whose slots have been removed since.
+pub fn update_archived(folder: &Path, state: &State) -> Result<()> {
+    write_durably(&folder.join("state.json"), &super::format::encode(state))
 }
 
 /// Moves the run's records to a folder of their own, which it returns. The caller holds the run's lock.

@@ -9,7 +9,7 @@ mod migrate;
 mod paths;
 mod python;
 
-pub use archive::{archive, archive_tickets, built_before};
+pub use archive::{archive, archive_tickets, archived, built_before, update_archived};
 pub use file::{Source, StateFile, Stored, write_durably, write_private};
 pub use format::{Unreadable, decode, encode};
 pub use inbox::Inbox;

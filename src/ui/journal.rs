@@ -90,6 +90,11 @@ impl Journal {
         self.store(Timed { time, event });
     }
 
+    /// For an event that the caller shows by itself.
+    pub fn record_quietly(&self, event: Event) {
+        self.store(Timed { time: Timestamp::now(), event });
+    }
+
     /// The event as one masked line of JSON.
     pub fn json(&self, value: &impl Serialize) -> String {
         self.masker.mask(&serde_json::to_string(value).unwrap_or_default()).into_owned()

@@ -14,6 +14,7 @@ pub use facts::pr_facts;
 pub use journal::Journal;
 pub use questions::{Decisions, read_answers};
 pub use review::ReviewPage;
+pub use sentences::sentences;
 pub use summary::{next_steps, summary};
 
 /// Writes to stdout. A closed pipe is the reader's choice, and no error of ours.

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::{Names, Slots};
 use crate::engine::{Event, Head, Lane, Place, Sha, SlotId};
-use crate::git::{Git, Operation, Ref, RefEdit, Status, Target};
+use crate::git::{Operation, Ref, RefEdit, Status, Target};
 use crate::problem::{Problem, Result};
 
 /// Between two jobs only a person can change a slot, and they could as well do so just after a new look.
@@ -16,7 +16,7 @@ const STATUS_LASTS: Duration = Duration::from_secs(2);
 pub(super) struct Seen {
     status: Option<(Instant, Status)>,
     /// The commit that the driver itself left HEAD at.
-    placed: Option<Sha>,
+    pub placed: Option<Sha>,
 }
 
 impl Seen {
@@ -51,7 +51,7 @@ impl From<Problem> for Obstacle {
 impl Slots {
     /// The slot's status now. No process of a job may be running in it.
     pub async fn look(&self, slot: SlotId) -> Result<Status> {
-        let status = self.git(slot).status().await?;
+        let status = self.status(slot).await?;
         self.seen.borrow_mut().entry(slot).or_default().status = Some((Instant::now(), status.clone()));
         Ok(status)
     }
@@ -66,7 +66,7 @@ impl Slots {
         let (slot, git) = (place.slot, self.git(place.slot));
         let mut status = match self.forget_status(slot) {
             Some(status) => status,
-            None => git.status().await?,
+            None => self.status(slot).await?,
         };
         let branch = match place.head {
             Head::Branch | Head::BranchOrAhead => Some(self.names.branch(lane)),
@@ -90,20 +90,30 @@ impl Slots {
         }
         self.save_detached_commits(slot, &status).await?;
         let rules = || git.worktree().join(".gitignore").metadata().and_then(|file| file.modified()).ok();
-        let (rules_before, precious) = (rules(), self.precious_present(slot));
+        let rules_before = rules();
+        let has_submodules = || git.worktree().join(".gitmodules").exists();
+        let changes = match status.head.as_ref().filter(|_| !at_commit && (slot == SlotId::FIRST || has_submodules())) {
+            Some(head) => git.diff(head, &place.commit).await?,
+            None => Vec::new(),
+        };
+        // Git deletes an ignored file once an agent has added it and the slot leaves that commit.
+        let deleted = changes.iter().filter(|it| it.new.is_none() && self.was_the_users(slot, &it.path));
+        let shelter = self.shelter(deleted.map(|change| change.path.clone()).collect())?;
+        let had_submodules = has_submodules();
 
         let turn = self.turn.lock().await;
-        let rewound_to = self.check_out(lane, place, branch.as_deref(), status.head.as_ref()).await?;
+        let rewound_to = self.check_out(lane, place, branch.as_deref(), status.head.as_ref()).await;
         drop(turn);
+        self.put_back(shelter, &[])?;
+        let rewound_to = rewound_to?;
 
         self.seen.borrow_mut().insert(slot, Seen::placed_at(&place.commit));
-        if let Some(before) = &status.head {
-            self.restore_precious(precious, before).await?;
-            self.follow_submodules(&git, before, &place.commit).await?;
+        if !had_submodules || changes.iter().any(|it| it.new.as_ref().is_some_and(|blob| blob.starts_with("160000"))) {
+            git.update_submodules().await?;
         }
         if rules() != rules_before && !place.keep {
             // What the last commit's rules ignored, such as a build folder, must not pass for this job's work.
-            self.set_aside_untracked(slot, &git.status().await?)?;
+            self.set_aside_untracked(slot, &self.status(slot).await?)?;
         }
         Ok(Entered { status: None, rewound_to })
     }
@@ -150,19 +160,10 @@ impl Slots {
     async fn switch(&self, place: &Place, from: Option<&Sha>, target: Target<'_>) -> Result<(), Obstacle> {
         let git = self.git(place.slot);
         let Err(problem) = git.switch(target).await else { return Ok(()) };
-        let Some(from) = from.filter(|_| problem.message.contains("would be overwritten")) else {
-            return Err(problem.into());
-        };
-        let changes = git.diff(from, &place.commit).await?;
-        let added = changes.iter().filter(|change| change.old.is_none()).map(|change| change.path.as_str());
-        let in_the_way: Vec<_> = added.filter(|path| git.worktree().join(path).symlink_metadata().is_ok()).collect();
-        if let Some(path) = in_the_way.iter().find(|path| self.is_precious(place.slot, path)) {
-            return Err(Obstacle::Precious(format!(
-                "{} would overwrite the ignored file {path}",
-                place.commit.short()
-            )));
-        }
-        self.set_aside(place.slot, &in_the_way)?;
+        let is_obstructed =
+            ["would be overwritten", "would lose untracked"].iter().any(|it| problem.message.contains(it));
+        let Some(from) = from.filter(|_| is_obstructed) else { return Err(problem.into()) };
+        self.make_way(place.slot, from, &place.commit).await?;
         Ok(git.switch(target).await?)
     }
 
@@ -182,16 +183,6 @@ impl Slots {
             && !self.git.is_on_a_ref(head, None).await?
         {
             self.salvage.commits(None, head, &format!("Commits on no branch in slot {slot}")).await?;
-        }
-        Ok(())
-    }
-
-    async fn follow_submodules(&self, git: &Git, from: &Sha, to: &Sha) -> Result<()> {
-        let is_submodule = |blob: &Option<String>| blob.as_ref().is_some_and(|blob| blob.starts_with("160000"));
-        if git.worktree().join(".gitmodules").exists()
-            && git.diff(from, to).await?.iter().any(|it| is_submodule(&it.new))
-        {
-            git.update_submodules().await?;
         }
         Ok(())
     }

@@ -1,15 +1,20 @@
 //! Slots: whose they are, what they have checked out, and what is saved before anything in them is dropped.
 
+mod audit;
 pub mod credentials;
 mod enter;
 mod names;
 mod owner;
+mod precious;
+mod removal;
 mod reset;
 mod salvage;
 mod slots;
+mod unsaved;
 
 pub use enter::{Entered, Obstacle};
 pub use names::Names;
 pub use owner::{Marker, Owner};
+pub use removal::{Fate, Plan, Removal, Remover};
 pub use salvage::{Salvage, Saved};
-pub use slots::{Claim, Slots, slots_folder};
+pub use slots::{Claim, Slots, slot_number, slots_folder};

@@ -10,7 +10,7 @@ use crate::problem::{AboutFile, Result};
 
 const FILE: &str = "implement-spec-owner.json";
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Owner {
     /// The run's revision.
     pub run: String,
@@ -23,6 +23,9 @@ pub struct Marker {
     #[serde(flatten)]
     pub owner: Owner,
     pub time: Timestamp,
+    /// Where it was made.
+    #[serde(default)]
+    pub path: PathBuf,
     /// `--prepare` has passed here.
     pub prepared: bool,
 }

@@ -1,5 +1,6 @@
 //! Making a slot clean without losing anything that was in it.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -8,8 +9,10 @@ use super::{Names, Slots};
 use crate::engine::{Event, Lane, Sha, SlotId};
 use crate::git::Status;
 use crate::problem::{AboutFile, Result};
-use crate::text::list;
+use crate::text::{list, shorten};
 
+/// The folder for files that were moved out of a slot. The driver never deletes it.
+pub(super) const ASIDE: &str = "set-aside";
 /// An editor's own `git status` holds the index for an instant, and that lock is not stale.
 const LOCK_LOOKS: u32 = 30;
 
@@ -24,7 +27,6 @@ impl Slots {
         if status.operation.is_none() && status.paths().count() == spared.len() {
             return Ok(status);
         }
-        let precious = self.precious_present(slot);
         let saved = match self.salvage.worktree(lane, &git, &status, &spared, &why).await {
             Ok(saved) => saved,
             // Git cannot store everything, such as a repository with no commit inside the slot.
@@ -34,8 +36,7 @@ impl Slots {
             }
             Err(problem) => return Err(problem),
         };
-        git.drop_changes(status.operation).await?;
-        self.restore_precious(precious, &saved.commit).await?;
+        self.drop_tracked_changes(slot, &status, &saved.commit).await?;
         for path in &status.submodules {
             Box::pin(drop_everything(&git.at(&git.worktree().join(path)))).await?;
         }
@@ -48,39 +49,25 @@ impl Slots {
                 status.untracked.iter().map(String::as_str).filter(|it| !spared.contains(it)).collect();
             git.delete_untracked(&untracked).await?;
         }
-        let mut after = git.status().await?;
+        let mut after = self.status(slot).await?;
         self.set_aside_untracked(slot, &after)?;
         after.untracked.retain(|path| self.is_precious(slot, path));
         Ok(after)
     }
 
-    pub fn is_precious(&self, slot: SlotId, path: &str) -> bool {
-        let covers = |kept: &str| path == kept || (kept.ends_with('/') && path.starts_with(kept));
-        slot == SlotId::FIRST && (covers(".agent/") || self.precious.iter().any(|kept| covers(kept)))
-    }
-
-    /// The untracked paths that are the user's or the driver's, and are neither committed nor deleted.
-    pub fn spared<'a>(&self, slot: SlotId, status: &'a Status) -> Vec<&'a str> {
-        status.untracked.iter().map(String::as_str).filter(|path| self.is_precious(slot, path)).collect()
-    }
-
-    pub(super) fn precious_present(&self, slot: SlotId) -> Vec<&str> {
-        let paths = self.precious.iter().filter(|_| slot == SlotId::FIRST).map(String::as_str);
-        paths.filter(|path| self.git.worktree().join(path).symlink_metadata().is_ok()).collect()
-    }
-
-    /// Git deletes an ignored file once an agent has added it and the slot leaves that commit.
-    pub(super) async fn restore_precious(&self, before: Vec<&str>, source: &Sha) -> Result<()> {
-        for path in before.into_iter().filter(|path| self.git.worktree().join(path).symlink_metadata().is_err()) {
-            // It fails for what the commit never had, which something else removed meanwhile.
-            if self.git.restore_file(source, path).await.is_ok() {
-                (self.report)(Event::note(
-                    None,
-                    format!("The ignored {path}, which an agent had added to git, is back in slot 1"),
-                ));
-            }
-        }
-        Ok(())
+    /// A hard reset also overwrites what `saved` could not hold, and deletes or reverts files that are the user's.
+    async fn drop_tracked_changes(&self, slot: SlotId, status: &Status, saved: &Sha) -> Result<()> {
+        let git = self.git(slot);
+        let changes = match &status.head {
+            Some(head) => git.diff(saved, head).await?,
+            None => Vec::new(),
+        };
+        self.set_aside(slot, &git.in_the_way(&changes).await?)?;
+        let local_edits = if slot == SlotId::FIRST { git.hidden_edits().await? } else { Vec::new() };
+        let added = status.changed.iter().filter(|path| self.was_the_users(slot, path));
+        let shelter = self.shelter(added.chain(&local_edits).cloned().collect())?;
+        let dropped = git.drop_changes(status.operation).await;
+        self.put_back(shelter, &local_edits).and(dropped)
     }
 
     pub(super) fn set_aside_untracked(&self, slot: SlotId, status: &Status) -> Result<()> {
@@ -89,21 +76,13 @@ impl Slots {
     }
 
     /// Moves paths out of a slot, for what git cannot hold or should not.
-    pub(super) fn set_aside(&self, slot: SlotId, paths: &[&str]) -> Result<()> {
-        if paths.is_empty() {
-            return Ok(());
-        }
+    pub(super) fn set_aside(&self, slot: SlotId, paths: &[impl AsRef<Path>]) -> Result<()> {
+        move_aside(&self.path(slot), paths, &self.aside_folder(slot), &*self.report)
+    }
+
+    pub(super) fn aside_folder(&self, slot: SlotId) -> PathBuf {
         let near = if slot == SlotId::FIRST { self.git.worktree().join(".agent") } else { self.folder.clone() };
-        let folder =
-            near.join("set-aside").join(format!("{}-slot-{slot}", Timestamp::now().strftime("%Y%m%d-%H%M%S%.6f")));
-        for path in paths.iter().map(|path| path.trim_end_matches('/')) {
-            let (from, to) = (self.path(slot).join(path), folder.join(path));
-            std::fs::create_dir_all(to.parent().unwrap_or(&folder))
-                .and_then(|()| std::fs::rename(&from, &to))
-                .about(&from)?;
-        }
-        (self.report)(Event::note(None, format!("Moved out of slot {slot} to {}: {}", folder.display(), list(paths))));
-        Ok(())
+        aside_folder(&near, &format!("slot-{slot}"))
     }
 
     /// Clears the locks of a git that was killed. Every process of the slot's job must be gone.
@@ -127,12 +106,32 @@ impl Slots {
     }
 }
 
+/// A new folder for what is moved out of the worktree called `name`.
+pub(super) fn aside_folder(near: &Path, name: &str) -> PathBuf {
+    near.join(ASIDE).join(format!("{}-{name}", Timestamp::now().strftime("%Y%m%d-%H%M%S%.6f")))
+}
+
+pub(super) fn move_aside(root: &Path, paths: &[impl AsRef<Path>], folder: &Path, report: &dyn Fn(Event)) -> Result<()> {
+    let paths: Vec<_> = paths.iter().map(|path| path.as_ref().components().as_path()).collect();
+    for path in &paths {
+        let (from, to) = (root.join(path), folder.join(path));
+        std::fs::create_dir_all(to.parent().unwrap_or(folder))
+            .and_then(|()| std::fs::rename(&from, &to))
+            .about(&from)?;
+    }
+    if !paths.is_empty() {
+        let names = shorten(&list(paths.iter().map(|path| path.display())), 2000);
+        report(Event::note(None, format!("Moved out of the way, to {}: {names}", folder.display())));
+    }
+    Ok(())
+}
+
 /// For a submodule whose changes are saved.
 async fn drop_everything(git: &crate::git::Git) -> Result<()> {
     if git.git_dir().is_err() {
         return Ok(());
     }
-    let status = git.status().await?;
+    let status = git.thorough_status().await?;
     git.drop_changes(status.operation).await?;
     for path in &status.submodules {
         Box::pin(drop_everything(&git.at(&git.worktree().join(path)))).await?;

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::Names;
 use crate::engine::{Event, Lane, Sha};
-use crate::git::{Git, RefEdit, Status};
+use crate::git::{Git, Ref, RefEdit, Status};
 use crate::problem::Result;
 
 pub struct Salvage {
@@ -24,6 +24,11 @@ pub struct Saved {
 impl Salvage {
     pub fn new(git: &Git, names: &Names, report: Rc<dyn Fn(Event)>) -> Self {
         Self { git: git.unsigned(), prefix: names.salvage(), report }
+    }
+
+    /// What any run of the repository has saved, each run's oldest first.
+    pub async fn list(git: &Git) -> Result<Vec<Ref>> {
+        git.refs(&["refs/implement-spec/*/salvage/*"]).await
     }
 
     /// Keeps a commit and its history.
@@ -46,7 +51,7 @@ impl Salvage {
             let inner = git.at(&git.worktree().join(path));
             if inner.git_dir().is_ok() {
                 let why = format!("{why}, in the submodule {path}");
-                Box::pin(self.worktree(lane, &inner, &inner.status().await?, &[], &why)).await?;
+                Box::pin(self.worktree(lane, &inner, &inner.thorough_status().await?, &[], &why)).await?;
             }
         }
         let tree = git.working_tree(left_out).await?;

@@ -9,11 +9,13 @@ use jiff::Timestamp;
 
 use super::enter::Seen;
 use super::owner::registered_git_dir;
-use super::{Marker, Names, Owner, Salvage};
+use super::precious::Precious;
+use super::{Marker, Names, Owner, Remover, Salvage};
 use crate::engine::{Event, Run, Sha, SlotId, digest};
 use crate::git::{Git, Repository};
 use crate::problem::{AboutFile, Problem, Result};
 
+pub(super) const USUAL_FOLDER: &str = ".agent/worktrees";
 const INCLUDE_FILE: &str = ".worktreeinclude";
 
 /// The slots of one run.
@@ -30,7 +32,9 @@ pub struct Slots {
     /// Branches that were made or found, so that a new one can be made without asking first.
     pub(super) branches: RefCell<BTreeSet<String>>,
     /// What git ignored in slot 1 at the start. It is the user's, whatever a ticket does to `.gitignore`.
-    pub(super) precious: Vec<String>,
+    pub(super) precious: Precious,
+    /// Slot 1 may hold what an earlier driver's job left.
+    pub(super) began_mid_job: bool,
     /// Held while a branch changes hands and while a worktree is half registered.
     pub(super) turn: tokio::sync::Mutex<()>,
 }
@@ -54,8 +58,13 @@ pub fn slots_folder(repository: &Repository, setting: &Path, revision: &str) -> 
     folder.join(format!("{name}-{}", &repository[..8])).join(&run[..8])
 }
 
+/// The number in the name of a slot's folder.
+pub fn slot_number(path: &Path) -> Option<SlotId> {
+    path.file_name()?.to_str()?.strip_prefix("slot-")?.parse().ok().map(SlotId)
+}
+
 /// The path with its links resolved, as far as it exists.
-fn resolved(path: &Path) -> PathBuf {
+pub(super) fn resolved(path: &Path) -> PathBuf {
     let found = path.ancestors().find_map(|start| Some((start.canonicalize().ok()?, path.strip_prefix(start).ok()?)));
     found.map_or_else(|| path.to_owned(), |(start, rest)| start.components().chain(rest.components()).collect())
 }
@@ -63,7 +72,7 @@ fn resolved(path: &Path) -> PathBuf {
 impl Slots {
     pub fn new(repository: &Repository, git: Git, run: &Run, report: Rc<dyn Fn(Event)>) -> Self {
         let names = Names::new(&run.pr_branch);
-        let folder = repository.root.join(run.worktrees.as_deref().unwrap_or(".agent/worktrees"));
+        let folder = repository.root.join(run.worktrees.as_deref().unwrap_or(USUAL_FOLDER));
         Self {
             salvage: Salvage::new(&git, &names, report.clone()),
             git,
@@ -74,14 +83,19 @@ impl Slots {
             report,
             seen: RefCell::default(),
             branches: RefCell::default(),
-            precious: Vec::new(),
+            precious: Precious::default(),
+            began_mid_job: run.unsettled.contains(&SlotId::FIRST),
             turn: tokio::sync::Mutex::new(()),
         }
     }
 
-    /// `ignored` are the paths that git ignores in slot 1.
-    pub fn sparing(self, ignored: Vec<String>) -> Self {
-        Self { precious: ignored, ..self }
+    pub fn remover(&self, run: &Run) -> Remover {
+        let mut remover = Remover::new(&self.git, &self.common, &self.folder, self.owner.clone(), self.report.clone());
+        remover.inherited = run.inherited_slots.iter().map(|slot| self.path(*slot)).collect();
+        let seen = self.seen.borrow();
+        remover.placed =
+            seen.iter().filter_map(|(slot, seen)| Some((self.path(*slot), seen.placed.clone()?))).collect();
+        remover
     }
 
     pub fn folder(&self) -> &Path {
@@ -106,7 +120,7 @@ impl Slots {
         if path == self.git.worktree() {
             return Some(SlotId::FIRST);
         }
-        let slot = SlotId(path.strip_prefix(&self.folder).ok()?.to_str()?.strip_prefix("slot-")?.parse().ok()?);
+        let slot = slot_number(&path).filter(|slot| self.path(*slot) == path)?;
         let marker = Marker::read(&registered_git_dir(&self.common, &path)?)?;
         (marker.owner.run == self.owner.run).then_some(slot)
     }
@@ -144,17 +158,17 @@ impl Slots {
     pub fn adopt(&self, slot: SlotId) -> Result<()> {
         let git_dir = registered_git_dir(&self.common, &self.path(slot));
         match git_dir.filter(|git_dir| Marker::read(git_dir).is_none() && self.check_path(slot).is_ok()) {
-            Some(git_dir) => self.mark(&git_dir, true),
+            Some(git_dir) => self.mark(slot, &git_dir, true),
             None => Ok(()),
         }
     }
 
-    fn mark(&self, git_dir: &Path, prepared: bool) -> Result<()> {
-        Marker { owner: self.owner.clone(), time: Timestamp::now(), prepared }.write(git_dir)
+    fn mark(&self, slot: SlotId, git_dir: &Path, prepared: bool) -> Result<()> {
+        Marker { owner: self.owner.clone(), time: Timestamp::now(), path: self.path(slot), prepared }.write(git_dir)
     }
 
     pub fn mark_prepared(&self, slot: SlotId) -> Result<()> {
-        self.mark(&self.git(slot).git_dir()?, true)
+        self.mark(slot, &self.git(slot).git_dir()?, true)
     }
 
     /// Makes the slot at `commit`, unless it is there.
@@ -206,7 +220,7 @@ impl Slots {
         let git = self.git(slot);
         git.fill_worktree().await?;
         self.git.unlock_worktree(git.worktree()).await?;
-        self.mark(&git.git_dir()?, false)?;
+        self.mark(slot, &git.git_dir()?, false)?;
         self.seen.borrow_mut().insert(slot, Seen::placed_at(commit));
         Ok(())
     }

@@ -1,9 +1,12 @@
 //! Tests through the real binary, on real git and real CLIs.
 
+#![allow(clippy::disallowed_methods, reason = "tests delete their own scratch folders")]
+
 mod adapters;
 mod checkpoint;
 mod demo;
 mod forge;
 mod pipeline;
 mod process;
+mod removal;
 mod support;

@@ -16,6 +16,7 @@ use crate::text::{self, list};
 pub async fn rebase(context: &Context, place: &Place, onto: &Sha, stop: &CancellationToken) -> Attempted<Finished> {
     slot::enter(context, Lane::Final, place, stop).await?;
     let git = context.slots.git(place.slot);
+    context.slots.make_way(place.slot, &place.commit, onto).await?;
     git.begin_rebase(onto).await?;
     let status = git.status().await?;
     if status.operation.is_some() {
@@ -27,12 +28,14 @@ pub async fn rebase(context: &Context, place: &Place, onto: &Sha, stop: &Cancell
 /// Brings the slot to the conflict, unless an earlier try left it there or past it. Returns the unmerged paths.
 pub async fn stage(turn: &Turn<'_>, onto: &Sha) -> Attempted<Vec<String>> {
     let (slots, slot) = (&turn.context.slots, turn.place.slot);
-    let (git, status) = (slots.git(slot), slots.git(slot).status().await?);
+    let (git, status) = (slots.git(slot), slots.status(slot).await?);
     let head = status.head.as_ref().unwrap_or(&turn.place.commit);
     if status.operation.is_some() || git.holds(head, onto).await? {
         return Ok(status.unmerged);
     }
+    let head = head.clone();
     slots.reset(slot, status).await?;
+    slots.make_way(slot, &head, onto).await?;
     match turn.lane {
         Lane::Final => git.begin_rebase(onto).await?,
         lane => git.begin_merge(onto, &format!("Take other work into ticket {lane}")).await?,

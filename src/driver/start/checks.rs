@@ -117,7 +117,7 @@ pub(super) async fn run(
     let state = resumed.unwrap_or(&blank);
     let chores = opening.as_ref().is_some_and(|opening| !opening.commits.is_empty());
     check_worktrees(&repository, &settings, state, &status, chores, &mut problems).await?;
-    check_branches(&repository, state, &mut problems).await?;
+    check_branches(&repository, state, &succession, &mut problems).await?;
     let (requests, ignored_answers) = answers(&settings, paths, state, &mut problems);
 
     let masker = Masker::new(
@@ -240,9 +240,18 @@ async fn check_worktrees(
     Ok(())
 }
 
-async fn check_branches(repository: &Repository, state: &State, problems: &mut Problems) -> Result<()> {
+async fn check_branches(
+    repository: &Repository,
+    state: &State,
+    succession: &Succession,
+    problems: &mut Problems,
+) -> Result<()> {
     let names = Names::new(&state.run.pr_branch);
+    let finished = if let Succession::Next(finished) = succession { Some(&**finished) } else { None };
     let is_known = |lane| match lane {
+        Some(lane) if !matches!(succession, Succession::Resume(_)) => {
+            super::retired::left_unlanded(&Paths::new(repository), finished, &names.pr_branch, lane)
+        }
         Some(Lane::Ticket(id)) => {
             state.tickets.get(&id).is_some_and(|it| it.phase != Phase::Pending || it.work.slot.is_some())
         }

@@ -5,6 +5,7 @@ mod inputs;
 mod opening;
 mod probe;
 mod reopen;
+mod retired;
 mod succession;
 
 use std::sync::Arc;
@@ -15,6 +16,7 @@ pub use inputs::{Inputs, Spec};
 use opening::Opening;
 pub(super) use opening::is_made_for;
 pub(super) use reopen::choose_slots_folder;
+pub(super) use reopen::environment;
 use succession::Succession;
 
 use super::checkpoint::{self, Checkpoints};

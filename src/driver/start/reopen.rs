@@ -95,6 +95,7 @@ pub async fn assemble(
     let resumed = stored.is_some();
     if let Some((opening, head)) = opening.as_ref().zip(status.head.as_ref()) {
         let mut state = super::new_state(&opening.branch, opening.carry_out(&git, head, &spec.title, &*report).await?);
+        super::retired::rename_branches(&git, &opening.branch, &*report).await?;
         state.run.built = store::built_before(&paths);
         if graph.is_empty() {
             store::archive_tickets(&paths, &folder, &ticket_files)?;
@@ -197,7 +198,7 @@ pub async fn assemble(
     Ok(Driver { context: Rc::new(context), engine, file, checkpoints: None, counted: Instant::now(), _locks: locks })
 }
 
-fn environment(
+pub fn environment(
     repository: &Repository,
     settings: &Settings,
     paths: &Paths,

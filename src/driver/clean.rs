@@ -1,0 +1,285 @@
+//! Removing slots: those of a run that has succeeded, and for `clean` those of every run that a checkout has had.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use futures_util::future::{OptionFuture, join_all};
+
+use super::drive::Driver;
+use super::errand::Errands;
+use super::start::{self, Inputs};
+use super::{Exit, Interrupt};
+use crate::engine::{Event, Head, Lane, Place, Run, SlotId, Standing};
+use crate::git::{Repository, Worktree};
+use crate::problem::{Problem, Problems, Result};
+use crate::process::Masker;
+use crate::store::{self, Paths, Source, StateFile, Stored};
+use crate::text::one_line;
+use crate::ui::{self, Journal};
+use crate::workspace::{Fate, Names, Obstacle, Plan, Removal, Remover, Slots, slot_number};
+
+impl Driver {
+    /// A slot that is kept takes nothing from the run's success.
+    pub(super) async fn remove_slots(&mut self) {
+        let (context, run) = (self.context.clone(), &self.engine.state().run);
+        let is_done = matches!(self.engine.standing(), Standing::Done) && self.engine.state().is_finished();
+        let has_none = run.slots.iter().all(|slot| *slot == SlotId::FIRST);
+        if !is_done || has_none || context.settings.keep_slots || context.stop.is_cancelled() {
+            return;
+        }
+        let worktrees = match context.git.worktrees().await {
+            Ok(worktrees) => worktrees,
+            Err(problem) => return context.note(None, format!("The slots are kept: {problem}")),
+        };
+        let (context, remover) = (&*context, context.slots.remover(run));
+        let (supervisor, stop) = (&context.supervisor, &context.stop);
+        let errands = Errands { repository: &context.repository, settings: &context.settings, run, supervisor, stop };
+        let remove = async |path: PathBuf| {
+            let slot = slot_number(&path);
+            let services = slot.and_then(|slot| context.services.borrow_mut().remove(&slot));
+            let teardown = slot.and_then(|slot| errands.teardown(&path, slot));
+            let teardown = (teardown.is_some() || services.is_some()).then_some(async {
+                let result = OptionFuture::from(teardown).await;
+                OptionFuture::from(services.map(|services| services.end())).await;
+                result.unwrap_or(Ok(()))
+            });
+            let removal = remover.plan(&path, &worktrees).await;
+            let fate = remover.carry_out(&removal, "the run is finished", teardown).await;
+            context.note(None, describe(&context.paths, &path, &fate));
+            slot.filter(|_| fate == Fate::Removed)
+        };
+        let own = remover.candidates(&worktrees).into_iter().filter(|path| remover.owns(path));
+        let removed = join_all(own.map(remove)).await;
+        removed.into_iter().flatten().for_each(|slot| self.engine.slot_removed(slot));
+    }
+}
+
+fn describe(paths: &Paths, path: &Path, fate: &Fate) -> String {
+    let path = paths.shown(path);
+    one_line(&match fate {
+        Fate::Removed => format!("Removed {path}"),
+        Fate::Kept(why) => format!("Kept {path}: {why}"),
+        Fate::Partial(why) => format!("Only partly removed {path}: {why}"),
+    })
+}
+
+/// One `clean` or `discard`.
+pub struct Cleaning<'a> {
+    pub repository: &'a Repository,
+    pub flags: &'a [String],
+    pub interrupt: &'a Interrupt,
+    /// For the audit.
+    pub reason: &'a str,
+    pub force: bool,
+    pub dry_run: bool,
+}
+
+/// What came of it.
+#[derive(Default)]
+pub struct Cleaned {
+    pub found: usize,
+    /// Slots of these runs that are still there.
+    pub left: usize,
+    /// Whether `--force` would take some of those.
+    pub hold_work: bool,
+    pub locked_out: bool,
+}
+
+impl Cleaned {
+    pub fn exit(&self, interrupt: &Interrupt) -> Exit {
+        match self {
+            _ if interrupt.stop.is_cancelled() => Exit::Interrupted,
+            Cleaned { locked_out: true, .. } => Exit::Refused,
+            Cleaned { left: 0, .. } => Exit::Done,
+            _ => Exit::Blocked,
+        }
+    }
+}
+
+/// Events go to stdout, since they are results, and to the ledger if there is one.
+pub(super) fn reporter(journal: Option<Journal>) -> Rc<dyn Fn(Event)> {
+    Rc::new(move |event| {
+        ui::sentences(&event).iter().for_each(|sentence| ui::print(format!("{sentence}\n")));
+        journal.iter().for_each(|journal| journal.record_quietly(event.clone()));
+    })
+}
+
+impl Cleaning<'_> {
+    /// `locked` is a branch whose lock the caller holds.
+    pub async fn run(&self, locked: Option<&str>, cleaned: &mut Cleaned) -> Result<(), Problems> {
+        let paths = Paths::new(self.repository);
+        let mut file = StateFile::new(&paths);
+        let load = |file: &StateFile| -> Result<Vec<(Option<PathBuf>, Stored)>> {
+            let archived = store::archived(&paths).into_iter().map(|(folder, stored)| (Some(folder), stored));
+            Ok(file.load()?.map(|stored| (None, stored)).into_iter().chain(archived).collect())
+        };
+        let mut locks = BTreeMap::new();
+        for (archive, stored) in load(&file)? {
+            let branch = stored.state.run.pr_branch;
+            if self.dry_run && archive.is_none() && file.driver_is_alive() {
+                locks.insert(branch.clone(), Err(Problem::new(format!("another driver runs on {branch}"))));
+            } else if !self.dry_run && locked != Some(&branch) && !locks.contains_key(&branch) {
+                locks.insert(branch.clone(), start::lock(self.repository, &branch).await.map(Some));
+            } else {
+                locks.entry(branch).or_insert(Ok(None));
+            }
+        }
+        let refusal = |run: &Run| match locks.get(&run.pr_branch) {
+            Some(lock) => lock.as_ref().err().cloned(),
+            None => Some(Problem::new("another driver started here at the same moment")),
+        };
+        // Read again, now that no driver can change them.
+        let runs = load(&file)?;
+        let current = runs.first().filter(|(archive, _)| archive.is_none()).map(|(_, stored)| &stored.state.run);
+        let is_live = current.and_then(refusal).is_some();
+        let journal = (current.is_some() && !is_live && !self.dry_run).then(|| Journal::new(&paths, Masker::default()));
+        journal.iter().for_each(Journal::open);
+        let (report, git) = (reporter(journal), &self.repository.git);
+
+        let worktrees = git.worktrees().await?;
+        let removers = runs.iter().map(|(_, Stored { state, .. })| {
+            let mut remover = Slots::new(self.repository, git.clone(), &state.run, report.clone()).remover(&state.run);
+            (remover.force, remover.lock_refused) = (self.force, refusal(&state.run));
+            remover
+        });
+        // The last one owns nothing, and is there to say why what lies in the usual folder stays.
+        let removers: Vec<_> = removers.chain([Remover::of_no_run(self.repository, report.clone())]).collect();
+        let mut shares: BTreeMap<PathBuf, usize> = BTreeMap::new();
+        for (index, remover) in removers.iter().enumerate() {
+            for path in remover.candidates(&worktrees) {
+                let owner = removers.iter().position(|remover| remover.owns(&path));
+                shares.entry(path).or_insert(owner.unwrap_or(index));
+            }
+        }
+        cleaned.found += shares.len();
+        let share =
+            |index| shares.iter().filter(move |(_, it)| **it == index).map(|(path, _)| path.as_path()).collect();
+        let cleaned = RefCell::new(cleaned);
+        let mut runs = runs.into_iter();
+        for (index, remover) in removers.iter().enumerate() {
+            let (archive, mut stored) = runs.next().unzip();
+            let removed = self.sweep(remover, stored.as_ref(), share(index), &worktrees, &cleaned).await?;
+            let Some(stored) = stored.as_mut().filter(|_| !self.dry_run && remover.lock_refused.is_none()) else {
+                continue;
+            };
+            removed.iter().for_each(|slot| stored.state.forget_slot(*slot));
+            match archive.flatten() {
+                _ if removed.is_empty() => {}
+                Some(folder) => store::update_archived(&folder, &stored.state)?,
+                // Only a start may vouch for a recovered state, or convert the Python driver's.
+                None if stored.inherited || stored.source != Source::Own => {}
+                None => drop(file.save(&stored.state)?),
+            }
+            if !is_live {
+                self.give_back_first(&stored.state.run, &report).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the slots that are gone.
+    async fn sweep(
+        &self,
+        remover: &Remover,
+        stored: Option<&Stored>,
+        paths: Vec<&Path>,
+        worktrees: &[Worktree],
+        cleaned: &RefCell<&mut Cleaned>,
+    ) -> Result<Vec<SlotId>, Problems> {
+        let stored = stored.filter(|_| paths.iter().any(|path| remover.owns(path)));
+        let settings = match stored {
+            Some(stored) => Some(Inputs::new(self.repository, Some(stored)).await?.settings(self.flags).await?.0),
+            None => None,
+        };
+        let Interrupt { supervisor, stop } = self.interrupt;
+        let errands = stored.zip(settings.as_ref()).map(|(stored, settings)| Errands {
+            repository: self.repository,
+            settings,
+            run: &stored.state.run,
+            supervisor,
+            stop,
+        });
+        let remove = async |path: &Path| {
+            let (slot, removal) = (slot_number(path), remover.plan(path, worktrees).await);
+            let teardown = errands.as_ref().zip(slot).and_then(|(errands, slot)| errands.teardown(path, slot));
+            let is_own = remover.owns(path);
+            let gone = self.settle(remover, &removal, teardown).await;
+            if is_own && !gone && !self.dry_run {
+                let mut cleaned = cleaned.borrow_mut();
+                cleaned.left += 1;
+                cleaned.locked_out |= remover.lock_refused.is_some();
+                cleaned.hold_work |= !self.force && matches!(removal.plan, Plan::Unsaved(_));
+            }
+            slot.filter(|_| gone)
+        };
+        Ok(join_all(paths.into_iter().map(remove)).await.into_iter().flatten().collect())
+    }
+
+    /// Carries the removal out, or says what it would do. True if the worktree is gone.
+    pub(super) async fn settle(
+        &self,
+        remover: &Remover,
+        removal: &Removal,
+        teardown: Option<impl Future<Output = Result<()>>>,
+    ) -> bool {
+        let paths = Paths::new(self.repository);
+        if !self.dry_run {
+            let fate = remover.carry_out(removal, self.reason, teardown).await;
+            ui::print(describe(&paths, &removal.path, &fate) + "\n");
+            return fate == Fate::Removed;
+        }
+        let path = paths.shown(&removal.path);
+        let line = match &removal.plan {
+            Plan::Remove => format!("Would remove {path}"),
+            Plan::Unsaved(work) if self.force => format!("Would salvage and remove {path}: {work}"),
+            Plan::Unsaved(why) | Plan::Keep(why) => format!("Would keep {path}: {why}"),
+        };
+        ui::print(one_line(&line) + "\n");
+        false
+    }
+
+    /// Slot 1 leaves a ticket's branch if it is clean. Its changes may be a person's, so not even force drops them.
+    async fn give_back_first(&self, run: &Run, report: &Rc<dyn Fn(Event)>) -> Result<()> {
+        let (git, names) = (&self.repository.git, Names::new(&run.pr_branch));
+        let branch = git.current_branch().await?.filter(|it| names.lane_of(&Names::branch_ref(it)).is_some());
+        let Some(branch) = branch else { return Ok(()) };
+        let Some(commit) = git.resolve(&names.pr_ref()).await? else { return Ok(()) };
+        let status = git.status_with_ignored().await?;
+        let slots = Slots::new(self.repository, git.clone(), run, report.clone()).sparing(status.ignored.clone());
+        let place = Place { slot: SlotId::FIRST, commit, head: Head::PrBranch, keep: false };
+        let entered = match status.is_clean() {
+            true => slots.enter(Lane::Final, &place).await.map(drop),
+            false => Err(Obstacle::Precious(format!("it has uncommitted changes ({})", status.describe()))),
+        };
+        let sentence = match entered {
+            Ok(()) => format!("This checkout is back on {}", run.pr_branch),
+            Err(Obstacle::BranchHeld(why) | Obstacle::Precious(why)) => {
+                format!("This checkout stays on {branch}: {why}")
+            }
+            Err(Obstacle::Failed(problem)) => return Err(problem),
+        };
+        report(Event::note(None, sentence));
+        Ok(())
+    }
+}
+
+/// Archives the run's record, and touches nothing else. `None` if there is no run.
+pub async fn retire(repository: &Repository, dry_run: bool) -> Result<Option<Run>> {
+    let paths = Paths::new(repository);
+    let file = StateFile::new(&paths);
+    let Some(run) = file.load()?.map(|stored| stored.state.run) else { return Ok(None) };
+    if dry_run {
+        ui::print(format!("Would retire the run on {}.\n", run.pr_branch));
+        return Ok(None);
+    }
+    let _lock = start::lock(repository, &run.pr_branch).await?;
+    let stored = file.require()?;
+    if stored.state.run.revision != run.revision {
+        return Err(Problem::new("another driver started here at the same moment; run the command again"));
+    }
+    let folder = store::archive(&paths, stored.state)?;
+    ui::print(format!("The run on {} is retired; its records are in {}.\n", run.pr_branch, paths.shown(&folder)));
+    Ok(Some(run))
+}
