@@ -317,6 +317,8 @@ impl Engine {
 
     fn block(&mut self, lane: Lane, cause: BlockCause, why: String, head: Option<Sha>) {
         self.cancel_jobs(lane);
+        // Commits that failed must not pass for a person's because the ticket is blocked again, as by a skip.
+        let head = head.or_else(|| self.ticket(lane.ticket()?).block()?.head.clone());
         let work = self.work_mut(lane);
         work.pinned = false;
         work.attempts.clear();

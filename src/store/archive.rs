@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-use super::{Inbox, Paths, StateFile, Stored, write_durably};
+use super::{Paths, StateFile, Stored, write_durably};
 use crate::engine::State;
 use crate::problem::{AboutFile, Result};
 use crate::workspace::Names;
@@ -47,8 +47,7 @@ pub fn archive(paths: &Paths, mut state: State) -> Result<PathBuf> {
     for file in [paths.review_page(), paths.answers()].iter().filter(|file| file.exists()) {
         fs::rename(file, folder.join(file.file_name().unwrap_or_default())).about(file)?;
     }
-    let requests = Inbox::new(paths).waiting().into_iter().map(|(file, _)| file);
-    requests.chain([paths.backup.join("state.json")]).try_for_each(|file| fs::remove_file(&file).about(&file))?;
+    StateFile::new(paths).forget_last_run()?;
     Ok(folder)
 }
 

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use fs4::FileExt;
 
-use super::Paths;
 use super::format::{Decoded, Unreadable, decode, encode};
+use super::{Inbox, Paths};
 use crate::engine::State;
 use crate::problem::{AboutFile, Problem, Result};
 use crate::text;
@@ -105,6 +105,7 @@ impl StateFile {
             Err(Unreadable::Foreign(problem)) => Err(problem),
             Err(Unreadable::Damaged(problem)) => match read(&self.copy()) {
                 Ok(decoded) => Ok(stored(decoded, Source::Backup(problem))),
+                Err(_) if !self.paths.run.exists() => Ok(None),
                 Err(_) => Err(problem.hint(
                     "it is damaged and has no good copy; restore it, or move .agent/implement away to start over",
                 )),
@@ -130,6 +131,13 @@ impl StateFile {
         let mark = fs::create_dir_all(&self.paths.backup).and_then(|()| File::create(self.running_mark()));
         self.mark = Some(mark.and_then(|mark| FileExt::lock(&mark).map(|()| mark)).about(&self.running_mark())?);
         Ok(())
+    }
+
+    /// Drops what the last run left outside its folder, so that a new run takes none of it for its own.
+    pub fn forget_last_run(&self) -> Result<()> {
+        Inbox::new(&self.paths).drop_those(|_| true);
+        let files = [self.copy(), self.running_mark()];
+        files.iter().filter(|file| file.exists()).try_for_each(|file| fs::remove_file(file).about(file))
     }
 
     /// True if something else had changed or deleted the file.

@@ -18,9 +18,20 @@ impl Inbox {
         Self { folder: paths.backup.join("inbox") }
     }
 
+    /// A person who changes their mind before the driver has acted means the later request.
     pub fn post(&self, request: &Request) -> Result<()> {
+        self.drop_those(|earlier| match (earlier, request) {
+            (Request::Retry { lane: one, .. }, Request::Retry { lane: other, .. }) => one == other,
+            (Request::Answer { question: one, .. }, Request::Answer { question: other, .. }) => one == other,
+            _ => false,
+        });
         let name = format!("{:020}-{}.json", Timestamp::now().as_nanosecond(), std::process::id());
         write_durably(&self.folder.join(name), &serde_json::to_vec(request).map_err(Problem::new)?)
+    }
+
+    pub(super) fn drop_those(&self, is_void: impl Fn(&Request) -> bool) {
+        // A live driver may be deleting the same file.
+        self.waiting().iter().filter(|(_, request)| is_void(request)).for_each(|it| drop(std::fs::remove_file(&it.0)));
     }
 
     /// Oldest first. Delete each file once a stored state has taken its request in.

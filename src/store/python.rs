@@ -34,6 +34,7 @@ pub(super) fn fill_in_keys(file: &mut Value) {
     for list in ["agents", "questions"] {
         let records = run.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
         for record in records.filter(|record| record.is_object()) {
+            drop_nulls(record);
             if record["ticket"].as_str().is_none_or(|ticket| ticket.parse::<Lane>().is_err()) {
                 record["ticket"] = Lane::Final.to_string().into();
             }
@@ -145,6 +146,9 @@ pub async fn complete(state: &mut State, git: &Git, paths: &Paths, slots: &Slots
             continue;
         }
         let branch = branches.iter().find(|branch| names.lane_of(&branch.name) == Some((*id).into()));
+        if let Phase::Blocked(block) = &mut ticket.phase {
+            block.head = branch.map(|branch| branch.commit.clone());
+        }
         let cut = match branch {
             Some(branch) => git.merge_base(&branch.commit, &pr_tip).await?,
             None => None,

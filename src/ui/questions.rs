@@ -45,8 +45,8 @@ struct AnswersFile {
     submitted: Value,
     #[serde(default)]
     revision: Value,
-    #[serde(default)]
-    answers: BTreeMap<String, String>,
+    /// A question left unanswered may be null or empty.
+    answers: Option<BTreeMap<String, Option<String>>>,
 }
 
 /// The answers of `.agent/implement-answers.json`. The inner error says why the file is ignored.
@@ -64,6 +64,16 @@ pub fn read_answers(state: &State, paths: &Paths) -> Result<Result<Vec<Request>,
         () if file.revision != *Decisions::of(state, paths).revision => {
             Err(format!("{shown} is ignored: its revision is not that of the open questions"))
         }
-        () => Ok(file.answers.into_iter().map(|(question, option)| Request::Answer { question, option }).collect()),
+        () => {
+            let requests: Vec<_> = file.answers.into_iter().flatten().filter_map(request).collect();
+            let in_file = |problem: Problem| Problem { message: format!("{shown}: {problem}"), ..problem };
+            requests.iter().try_for_each(|request| state.allows(request)).map_err(in_file)?;
+            Ok(requests)
+        }
     })
+}
+
+fn request((question, option): (String, Option<String>)) -> Option<Request> {
+    let option = option?.trim().to_lowercase();
+    (!option.is_empty()).then(|| Request::Answer { question: question.trim().to_lowercase(), option })
 }

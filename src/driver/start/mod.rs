@@ -8,6 +8,7 @@ mod reopen;
 mod retired;
 mod succession;
 
+use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -70,7 +71,7 @@ pub(super) async fn open(
     let mut stored = stored;
     let mut supervisor = interrupt.supervisor.clone();
     if let Some(branch) = branch.as_ref().filter(|_| !dry_run) {
-        locks.push(lock(&repository, branch).await?);
+        locks.push(lock_unless_interrupted(&repository, branch, interrupt).await?);
         let again;
         (again, stored) = look(&repository, &file).await?;
         if again.as_ref() != Some(branch) {
@@ -106,7 +107,7 @@ pub(super) async fn open(
         return Ok(None);
     }
     if let Some(opening) = checked.opening.as_ref().filter(|opening| branch.as_ref() != Some(&opening.branch)) {
-        locks.push(lock(&checked.repository, &opening.branch).await?);
+        locks.push(lock_unless_interrupted(&checked.repository, &opening.branch, interrupt).await?);
     }
     if let Some(lock) = locks.last() {
         supervisor = supervisor.with_presence(lock.presence()).about(lock.presence())?;
@@ -127,12 +128,22 @@ async fn look(repository: &Repository, file: &StateFile) -> Result<(Option<Strin
 /// Takes a branch's lock, and waits until nothing that an earlier driver of it started is alive.
 pub async fn lock(repository: &Repository, branch: &str) -> Result<RunLock> {
     let lock = RunLock::take(&repository.common, branch)?;
-    if !wait_for_absence(lock.presence(), CLEAN_UP_PATIENCE).await.about(lock.presence())? {
+    let absent = async |patience| wait_for_absence(lock.presence(), patience).await.about(lock.presence());
+    if absent(Duration::ZERO).await? {
+        return Ok(lock);
+    }
+    writeln!(std::io::stderr(), "Waiting for the last driver's jobs to end.").ok();
+    if !absent(CLEAN_UP_PATIENCE).await? {
         let problem =
             Problem::in_file(lock.presence(), "a process of the last driver is still running, and holds this file");
         return Err(problem.hint("wait for it, or find it with `fuser` or `lsof` and end it"));
     }
     Ok(lock)
+}
+
+async fn lock_unless_interrupted(repository: &Repository, branch: &str, interrupt: &Interrupt) -> Result<RunLock> {
+    let locked = interrupt.stop.run_until_cancelled(lock(repository, branch)).await;
+    locked.unwrap_or_else(|| Err(Problem::new("interrupted")))
 }
 
 fn is_recovered(stored: &Stored) -> Option<&Problem> {

@@ -58,7 +58,7 @@ pub async fn assemble(
     paths: Paths,
     mut file: StateFile,
     supervisor: Supervisor,
-    locks: Vec<RunLock>,
+    mut locks: Vec<RunLock>,
     interrupt: &Interrupt,
 ) -> Result<Driver> {
     let Checked {
@@ -85,7 +85,7 @@ pub async fn assemble(
 
     let mut stored = match succession {
         Succession::Resume(stored) => Some(*stored),
-        Succession::First => None,
+        Succession::First => file.forget_last_run().map(|()| None)?,
         Succession::Next(finished) => {
             let archive = store::archive(&paths, *finished)?;
             report(Event::note(None, format!("The last run is archived in {}", paths.shown(&archive))));
@@ -131,7 +131,7 @@ pub async fn assemble(
     if let Some(damage) = super::is_recovered(&stored) {
         if !stored.state.lost_landings(&facts).is_empty() {
             let problem = Problem::new(format!("{damage}; its previous copy does not agree with git"));
-            return Err(problem.hint("restore state.json, or move .agent/implement away to start over"));
+            return Err(problem.hint("restore state.json, or retire the run with `implement-spec clean --forget`"));
         }
         report(Event::note(None, format!("state.json is recovered from its previous good copy ({damage})")));
     }
@@ -195,6 +195,11 @@ pub async fn assemble(
         own_files,
     };
     file.open()?;
+    if locks.len() > 1 {
+        // Once the state names the run's own branch, the one that it set out from is free for other runs.
+        file.save(engine.state())?;
+        locks.remove(0);
+    }
     Ok(Driver { context: Rc::new(context), engine, file, checkpoints: None, counted: Instant::now(), _locks: locks })
 }
 

@@ -1,5 +1,7 @@
 //! Whether a start goes on with the stored run or begins the next one.
 
+use std::collections::BTreeSet;
+
 use crate::engine::{Phase, Progress, SlotId, State, digest};
 use crate::plan::{Graph, Ticket};
 use crate::problem::{Problem, Result};
@@ -62,7 +64,8 @@ pub fn decide(stored: Option<Stored>, branch: Option<&str>, spec: Option<&str>, 
             .into_iter()
             .for_each(|record| record.digest = digest(&ticket.text));
     }
-    let is_old = |ticket: &Ticket| state.landed_digests().any(|landed| *landed == digest(&ticket.text));
+    let built: BTreeSet<_> = state.landed_digests().chain(&state.run.built).collect();
+    let is_old = |ticket: &Ticket| ticket.done || built.contains(&digest(&ticket.text));
     if other_spec.is_none() && !state.is_blank() && (graph.is_empty() || graph.tickets().all(is_old)) {
         let problem =
             Problem::new(format!("the run {old} is finished, {difference}, and there is nothing new to build"));
