@@ -145,7 +145,7 @@ impl ReviewPage<'_> {
         }
         let patch = self.masker.mask(&patch);
         let mut in_hunk = false;
-        let lines = patch.lines().map(|text| {
+        let lines = patch.lines().filter_map(|text| {
             in_hunk = (in_hunk || text.starts_with("@@")) && !text.starts_with("diff ");
             let tone = match text.chars().next().filter(|_| in_hunk) {
                 Some('+') => "good",
@@ -153,7 +153,8 @@ impl ReviewPage<'_> {
                 Some(' ') => "",
                 _ => "quiet",
             };
-            (None, tone, text)
+            let is_noise = !in_hunk && ["index ", "--- ", "+++ "].iter().any(|start| text.starts_with(start));
+            (!is_noise).then_some((None, tone, text))
         });
         excerpt("The change", format!("{}..{}", since.short(), tip.short()), true, lines)
     }
