@@ -1,12 +1,15 @@
 //! Tests through the real binary, on real git and real CLIs.
 
 #![allow(clippy::disallowed_methods, reason = "tests delete their own scratch folders")]
-
 mod adapters;
 mod checkpoint;
+mod crash;
 mod demo;
 mod forge;
 mod pipeline;
 mod process;
+mod questions;
 mod removal;
+mod resume;
+mod stored;
 mod support;

@@ -1,5 +1,6 @@
 //! What the tests share.
 
+pub mod browser;
 pub mod forge_api;
 pub mod model_api;
 mod programs;
