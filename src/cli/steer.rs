@@ -8,6 +8,7 @@ use crate::driver::Exit;
 use crate::engine::{Lane, Request};
 use crate::plan::TicketId;
 use crate::problem::{Problem, Problems};
+use crate::process::Masker;
 use crate::store::{Inbox, Paths, StateFile};
 use crate::ui;
 
@@ -47,7 +48,9 @@ impl Steer {
             Steer::Answer { answers } => {
                 answers.into_iter().map(|(question, option)| Request::Answer { question, option }).collect()
             }
-            Steer::Retry { lane, note } => vec![Request::Retry { lane, note }],
+            Steer::Retry { lane, note } => {
+                vec![Request::Retry { lane, note: Masker::of_environment().mask(&note).into_owned() }]
+            }
             Steer::Skip { ticket } => vec![Request::Skip { ticket }],
             Steer::Pause if live => vec![Request::Pause],
             Steer::Pause => return Err(Problem::new("no driver is running here, so there is nothing to pause").into()),

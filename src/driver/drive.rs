@@ -106,7 +106,15 @@ impl Driver {
         }
         running.stops.insert(job.id, stop.clone());
         let state = matches!(job.kind, JobKind::Publish(_)).then(|| self.engine.state().clone());
-        running.jobs.spawn_local(async move { jobs::perform(&context, &job, state.as_ref(), &stop).await });
+        let accepted = self.checkpoints.as_ref().filter(|_| state.is_some()).map(Checkpoints::is_accepted);
+        running.jobs.spawn_local(async move {
+            if let Some(accepted) = accepted
+                && stop.run_until_cancelled(accepted).await == Some(false)
+            {
+                stop.cancel();
+            }
+            jobs::perform(&context, &job, state.as_ref(), &stop).await
+        });
     }
 
     fn announce(&self, event: Event, running: &mut Running) {

@@ -1,6 +1,6 @@
 //! Trying origin and the forge again while their failures may be the network's.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
@@ -46,13 +46,13 @@ impl Patience<'_> {
     where
         F: Future<Output = Result<T, E>>,
     {
-        let (mut failures, mut waited) = (0, Duration::ZERO);
+        let (mut failures, began) = (0, Instant::now());
         loop {
             let result = attempt().await;
             let Some(problem) = result.as_ref().err().and_then(E::passing) else { return result };
             let pause = self.pause(failures);
-            (failures, waited) = (failures + 1, waited + pause);
-            if waited > self.settings.max_wait || self.stop.is_cancelled() {
+            failures += 1;
+            if began.elapsed() + pause > self.settings.max_wait || self.stop.is_cancelled() {
                 return result;
             }
             self.journal

@@ -198,8 +198,8 @@ impl Engine {
             (Role::PrWriter, _) => end.text = Some((head, delivery.text)),
             (Role::FinalReviewer, Stage::Check(check)) => drop(check.reviews.insert(job.role, delivery.findings)),
             (Role::Conflict, Stage::Resolve(onto)) => {
-                let onto = onto.clone();
-                self.rebase_ended(onto, Some(head));
+                let (after, to) = (Rewrite::Rebase(onto.clone()), delivery.renamed.unwrap_or_else(|| head.clone()));
+                self.set_stage(Stage::Move { to, after, scratch: Some(head) });
             }
             (Role::Fixer, Stage::Fix) => {
                 end.work.note.clear();

@@ -1,10 +1,15 @@
 //! Talking to `origin`.
 
 use std::path::Path;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::{Call, Git, parse_sha};
 use crate::engine::Sha;
 use crate::problem::{Problem, Result};
+use crate::process::Exit;
+use crate::text::decode;
 
 /// Why a fetch or a push failed, from what git printed.
 #[derive(Debug, Clone, PartialEq)]
@@ -18,52 +23,42 @@ pub enum RemoteFailure {
     Other(Problem),
 }
 
+type Kind = fn(Problem) -> RemoteFailure;
+
+/// The first match counts. A branch's name has no space in it, so it cannot pass for a phrase.
+const SIGNS: [(Kind, &str); 5] = [
+    (
+        RemoteFailure::Behind,
+        "\\(non-fast-forward\\)|fetch first|stale info|but expected|reference already exists|incorrect old value",
+    ),
+    (RemoteFailure::Protected, "protected (branch|ref)|rule violation"),
+    (
+        RemoteFailure::SignIn,
+        "authentication failed|could not read (username|password)|permission denied|permission to|access denied|\
+         not allowed to (push|upload) code|(error:|http) 40[13]",
+    ),
+    (
+        RemoteFailure::Other,
+        "ssl certificate|certificate verification|host key verification|(error:|http) 4(04|13)|hook declined",
+    ),
+    (
+        RemoteFailure::Passing,
+        "could not resolve|timed out|connection (reset|refused|closed)|failed to connect|couldn't connect|\
+         network is unreachable|no route to host|early eof|hung up|(error:|http) (5\\d\\d|429|408)|empty reply|\
+         internal server error|recv failure|temporary failure",
+    ),
+];
+
 impl RemoteFailure {
-    fn of(problem: Problem) -> Self {
-        let said = problem.message.to_lowercase();
-        let says = |words: &[&str]| words.iter().any(|word| said.contains(word));
-        if says(&[
-            "non-fast-forward",
-            "fetch first",
-            "stale info",
-            "but expected",
-            "reference already exists",
-            "incorrect old value",
-        ]) {
-            Self::Behind(problem)
-        } else if says(&["protected", "gh006", "gh013", "rule violation"]) {
-            Self::Protected(problem)
-        } else if says(&[
-            "authentication failed",
-            "could not read username",
-            "could not read password",
-            "permission denied",
-            "permission to",
-            "access denied",
-            "error: 401",
-            "error: 403",
-        ]) {
-            Self::SignIn(problem)
-        } else if says(&[
-            "could not resolve",
-            "timed out",
-            "connection re",
-            "connection closed",
-            "failed to connect",
-            "couldn't connect",
-            "unreachable",
-            "early eof",
-            "hung up",
-            "error: 5",
-            "error: 429",
-            "http 5",
-            "empty reply",
-            "temporar",
-        ]) {
-            Self::Passing(problem)
-        } else {
-            Self::Other(problem)
-        }
+    fn of(said: &str, problem: Problem) -> Self {
+        static PATTERNS: LazyLock<[Regex; SIGNS.len()]> =
+            LazyLock::new(|| SIGNS.map(|(_, sign)| Regex::new(sign).expect("a valid pattern")));
+        let said = said.to_lowercase();
+        // Git adds only one line to what a pre-push hook printed, and the hook's words say nothing about origin.
+        let is_gits =
+            |line: &str| ["fatal: ", " ! [", "error: rpc", "batch "].iter().any(|start| line.starts_with(start));
+        let found = SIGNS.iter().zip(&*PATTERNS).find(|(_, sign)| said.lines().any(is_gits) && sign.is_match(&said));
+        found.map_or(Self::Other as Kind, |((kind, _), _)| *kind)(problem)
     }
 
     pub fn problem(self) -> Problem {
@@ -91,7 +86,17 @@ impl Listing {
 
 impl Git {
     async fn remote(&self, call: Call<'_>) -> Result<String, RemoteFailure> {
-        call.slow().text().await.map_err(RemoteFailure::of)
+        let call = call.slow();
+        let output = call.output().await.map_err(|problem| {
+            match problem.message.contains(&format!("({})", Exit::TimedOut)) {
+                true => RemoteFailure::Passing(problem),
+                false => RemoteFailure::Other(problem),
+            }
+        })?;
+        match output.exit.success() {
+            true => Ok(decode(&output.stdout)),
+            false => Err(RemoteFailure::of(&decode(&output.stderr), call.failure(&output))),
+        }
     }
 
     /// Asks origin for its default branch, and for the refs with these full names.
@@ -145,6 +150,11 @@ impl Git {
         self.push_with(&[], &format!("{commit}:{name}")).await
     }
 
+    /// Gets as far as a push does before it sends anything. A public repository lets anybody fetch.
+    pub async fn try_push(&self) -> Result<(), RemoteFailure> {
+        self.push_with(&["--dry-run", "--no-verify", "--no-signed"], "HEAD:refs/implement-spec/trial").await
+    }
+
     /// Moves, makes or deletes a ref of the driver's own, if origin has it at `from`. The user's pre-push hook is for
     /// finished work, and is not run.
     pub async fn swap_on_origin(&self, name: &str, from: Option<&Sha>, to: Option<&Sha>) -> Result<(), RemoteFailure> {
@@ -161,5 +171,32 @@ impl Git {
     async fn push_with(&self, options: &[&str], refspec: &str) -> Result<(), RemoteFailure> {
         let call = self.call(["push", "-q", "--no-follow-tags", "--recurse-submodules=no"]).args(options);
         self.remote(call.args(["origin", refspec]).config(&["remote.origin.mirror=false"])).await.map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_is_judged_by_what_git_and_origin_say() {
+        let declined = |why: &str| format!("remote: {why}\n ! [remote rejected] a1 -> x (pre-receive hook declined)");
+        let cases: [(String, Kind); 9] = [
+            (" ! [rejected] a1 -> fix/protected-routes (fetch first)".into(), RemoteFailure::Behind),
+            (declined("GitLab: You are not allowed to push code to protected branches"), RemoteFailure::Protected),
+            (declined("the linter timed out"), RemoteFailure::Other),
+            (" ! [remote rejected] a1 -> temporary-protected (unknown)".into(), RemoteFailure::Other),
+            ("test_db: connection refused\nerror: failed to push some refs to 'x'".into(), RemoteFailure::Other),
+            ("git@host: Permission denied (publickey).\nfatal: Could not read".into(), RemoteFailure::SignIn),
+            ("error: RPC failed; HTTP 413\nfatal: the remote end hung up".into(), RemoteFailure::Other),
+            ("error: RPC failed; HTTP 502\nfatal: the remote end hung up".into(), RemoteFailure::Passing),
+            (
+                "fatal: unable to access 'https://host/protected/': Could not resolve host".into(),
+                RemoteFailure::Passing,
+            ),
+        ];
+        for (said, kind) in cases {
+            assert_eq!(RemoteFailure::of(&said, Problem::new("x")), kind(Problem::new("x")), "{said}");
+        }
     }
 }

@@ -11,6 +11,7 @@ use super::format::{Decoded, Unreadable, decode, encode};
 use super::{Inbox, Paths};
 use crate::engine::State;
 use crate::problem::{AboutFile, Problem, Result};
+use crate::process::Masker;
 use crate::text;
 
 const STATE_MEGABYTES: u64 = 1000;
@@ -36,6 +37,8 @@ pub struct StateFile {
     written: Option<Stamp>,
     /// Locked while this driver has the run open.
     mark: Option<File>,
+    /// The state quotes what hooks and commands printed.
+    pub masker: Masker,
 }
 
 type Stamp = (u64, u64, i64, i64);
@@ -69,7 +72,7 @@ fn write_with_mode(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
 
 impl StateFile {
     pub fn new(paths: &Paths) -> Self {
-        Self { paths: paths.clone(), written: None, mark: None }
+        Self { paths: paths.clone(), written: None, mark: None, masker: Masker::default() }
     }
 
     fn copy(&self) -> PathBuf {
@@ -142,7 +145,8 @@ impl StateFile {
 
     /// True if something else had changed or deleted the file.
     pub fn save(&mut self, state: &State) -> Result<bool> {
-        let (path, copy, bytes) = (self.paths.state(), self.copy(), encode(state));
+        let (path, copy, text) = (self.paths.state(), self.copy(), encode(state));
+        let bytes = self.masker.mask_bytes(&text);
         let intact = self.written.map(|written| stamp(&path) == Some(written));
         // The file about to be replaced becomes the previous good copy, at the price of one link.
         let link = copy.with_extension("new");

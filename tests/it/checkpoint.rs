@@ -130,7 +130,7 @@ fn on_the_default_branch_the_run_is_found_by_its_spec_even_at_its_end() {
 #[test]
 fn a_second_machine_takes_over_and_the_first_is_refused() {
     let mut project = Project::new(1);
-    project.script("01.implementer.1", "signal first; await go; commit stale x; usual");
+    project.script("01.implementer.1", "signal first; await go; commit stale 'of the first'; usual");
     let (first, running) = (project.repo.clone(), project.start(&SHIP));
     project.wait_for("first");
     let state = format!("git -C ../origin.git show {}:state.json; true", checkpoint());
@@ -141,21 +141,21 @@ fn a_second_machine_takes_over_and_the_first_is_refused() {
     project.script("final.final-reviewer.1", FAILS).script("final.final-reviewer.2", FAILS);
     run(&project).exits(4);
     on_origin(&project, &format!("merge-base --is-ancestor {taken_at} {}", checkpoint()));
-    project.script("01.reviewer", "await refused; usual").signal("go");
     project.repo = first;
-    wait_until("the push to be tried", || {
-        !project
-            .sh("git log -1 --format=%h refs/implement-spec/feat%2Fx/checkpoint -- stale records/01/implementer-0.json")
-            .is_empty()
-    });
-    project.signal("refused");
+    // The first machine hears of it only once it has landed its own work.
+    let slow = "#!/bin/sh\nuntil grep -q '\"phase\":\"merged' .agent/implement/state.json; do sleep 0.01; done\nexec git receive-pack \"$@\"\n";
+    project
+        .executable(project.rig.join("slow"), slow)
+        .sh("git config --global remote.origin.receivepack \"$RIG/slow\"");
+    project.signal("go");
     running.finish().exits(3).says("another machine is running feat/x");
     assert_eq!(on_origin(&project, "branch --list feat/x"), "");
 
     // Its own state is the older one now.
+    project.sh("git config --global --unset remote.origin.receivepack");
     let calls = project.roles("01");
     run(&project).exits(0);
-    assert!(project.roles("01") == calls && project.landed("stale").is_none() && project.salvaged("code 01"));
+    assert!(project.roles("01") == calls && project.landed("stale").is_none() && project.salvaged("of the first"));
 }
 
 #[test]
@@ -241,7 +241,7 @@ fn a_persons_credential_file_or_a_refusing_origin_stops_the_run() {
 #[test]
 fn an_outage_is_ridden_out_and_a_hanging_origin_does_not_hold_the_exit() {
     let project = Project::new(1);
-    let once = "#!/bin/sh\nmkdir ../rig/failed 2>/dev/null || exit 0\necho Temporary failure >&2; exit 1\n";
+    let once = "#!/bin/sh\nmkdir ../rig/failed 2>/dev/null || exit 0\nkill -9 $PPID\n";
     project.executable("../origin.git/hooks/pre-receive", once).script("01.implementer", FAILS);
     project.run(&["--checkpoint", "--backoff", "0.0001"]).exits(4);
     assert!(project.ledger().contains("is tried again") && checkpoints(&project) == checkpoint());

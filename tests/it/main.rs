@@ -11,5 +11,7 @@ mod process;
 mod questions;
 mod removal;
 mod resume;
+mod secrets;
+mod ship;
 mod stored;
 mod support;

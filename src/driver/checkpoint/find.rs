@@ -48,7 +48,7 @@ pub async fn pick_up(
     }
     let git = repository.git.with_limit(settings.limit(Timed::Git)).unsigned();
     let git = git.supervised_by(interrupt.supervisor.clone(), interrupt.stop.clone());
-    let journal = Rc::new(Journal::new(&Paths::new(repository), Masker::default()));
+    let journal = Rc::new(Journal::new(&Paths::new(repository), Masker::of_environment()));
     let patience = Patience { settings, journal: &journal, stop: &interrupt.stop };
     let unreadable = |failure: RemoteFailure| explain(failure, "the checkpoint");
     let listing = patience.persist(|| git.list_origin(vec![Names::ALL_CHECKPOINTS.to_owned()]));

@@ -25,6 +25,8 @@ const LAST_PUSH_AFTER_A_SIGNAL: Duration = Duration::from_secs(20);
 pub struct Checkpoints {
     context: Rc<Context>,
     newest: watch::Sender<Option<Rc<State>>>,
+    /// The last state that the pusher has tried. It closes with a refusal.
+    tried: watch::Receiver<Option<Rc<State>>>,
     refusal: Rc<RefCell<Option<Problem>>>,
     pusher: JoinHandle<()>,
     /// Not the run's, since the push that matters most comes after that one has fired.
@@ -56,17 +58,23 @@ impl Checkpoints {
             pushed,
             in_doubt: Vec::new(),
         };
-        let (newest, states) = watch::channel(None);
+        let ((newest, states), (has_tried, tried)) = (watch::channel(None), watch::channel(None));
         let pusher = tokio::task::spawn_local({
             let (refusal, stop) = (refusal.clone(), stop.clone());
-            async move { drop(refusal.replace(pusher.follow(states, &stop).await.err())) }
+            async move { drop(refusal.replace(pusher.follow(states, has_tried, &stop).await.err())) }
         });
-        Self { context, newest, refusal, pusher, stop }
+        Self { context, newest, tried, refusal, pusher, stop }
     }
 
     /// Returns at once.
     pub fn offer(&self, state: &State) {
         self.newest.send_replace(Some(Rc::new(state.clone())));
+    }
+
+    /// Whether origin lets the newest state pass. A machine that has lost the run to another must not publish it.
+    pub fn is_accepted(&self) -> impl Future<Output = bool> + use<> {
+        let (job, mut tried) = (self.newest.borrow().as_ref().map(|state| state.run.last_job), self.tried.clone());
+        async move { tried.wait_for(|state| state.as_ref().map(|state| state.run.last_job) >= job).await.is_ok() }
     }
 
     /// Why no more checkpoints can be pushed.
@@ -77,7 +85,7 @@ impl Checkpoints {
     /// Waits for the last push, and returns the refusal if there is one.
     pub async fn close(self, state: &State) -> Option<Problem> {
         self.offer(state);
-        let Self { context, newest, refusal, mut pusher, stop } = self;
+        let Self { context, newest, refusal, mut pusher, stop, .. } = self;
         drop(newest);
         let after_a_signal = async {
             context.stop.cancelled().await;
@@ -100,6 +108,7 @@ impl Pusher {
     async fn follow(
         mut self,
         mut states: watch::Receiver<Option<Rc<State>>>,
+        tried: watch::Sender<Option<Rc<State>>>,
         stop: &CancellationToken,
     ) -> Result<(), Problem> {
         let (context, mut failures) = (self.context.clone(), 0);
@@ -110,6 +119,9 @@ impl Pusher {
                 Some(state) => self.push(state).await,
                 None => Ok(()),
             };
+            if matches!(pushed, Ok(()) | Err(RemoteFailure::Passing(_))) {
+                tried.send_replace(state.clone());
+            }
             match pushed {
                 _ if stop.is_cancelled() => return Ok(()),
                 Ok(()) if is_last => return Ok(()),

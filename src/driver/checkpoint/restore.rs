@@ -33,7 +33,16 @@ pub(super) async fn restore(
     if !left_by_a_job && !local.is_some_and(|local| local.state.run.unsettled.contains(&SlotId::FIRST)) {
         refuse_changes(git, &status, &state.run.tip).await?;
     }
-    let tip = pr_tip(repository, git, patience, &names, &commit, &state.run.tip).await?;
+    let mut here = git.resolve(&names.pr_ref()).await?;
+    // What an earlier driver landed on this machine gives way to the checkpoint. A person's commits do not.
+    let earlier = local.map(|local| local.state.run.tip.clone()).or(git.resolve(&names.checkpoint()).await?);
+    let mut outdated = None;
+    if let Some((head, earlier)) = here.as_ref().zip(earlier)
+        && git.holds(&earlier, head).await?
+    {
+        outdated = here.take();
+    }
+    let tip = pr_tip(repository, git, patience, &names, here, &commit, &state.run.tip).await?;
 
     let report: Rc<dyn Fn(Event)> = Rc::new({
         let journal = journal.clone();
@@ -50,6 +59,11 @@ pub(super) async fn restore(
     }
     choose_slots_folder(repository, settings, &mut state.run);
     let slots = slots_of(&state);
+    if let Some(head) = outdated
+        && !git.commits_of(&[&head, "--not", &commit, &tip, "--remotes=origin"]).await?.is_empty()
+    {
+        slots.salvage().commits(None, &head, &format!("What this machine had on {}", names.pr_branch)).await?;
+    }
     set_branches(git, &slots, &names, &tip, &manifest.branches).await?;
     if let Some(recovery) = &state.end.recovery {
         git.set_ref(&names.recovery(), recovery).await?;
@@ -102,6 +116,7 @@ async fn pr_tip(
     git: &Git,
     patience: &Patience<'_>,
     names: &Names,
+    here: Option<Sha>,
     checkpoint: &Sha,
     recorded: &Sha,
 ) -> Result<Sha> {
@@ -114,7 +129,7 @@ async fn pr_tip(
         patience.persist(|| git.fetch(&refspecs, false)).await.map_err(unreadable)?;
     }
     let (mut tip, mut shallow) = (recorded.clone(), repository.shallow);
-    for head in published.into_iter().chain(git.resolve(&pr_ref).await?) {
+    for head in published.into_iter().chain(here) {
         // A new branch cut from a default branch that has moved on holds nothing of its own.
         let elsewhere = format!("--exclude=origin/{branch}");
         let own: [&str; 6] = [&head, "--not", checkpoint, &tip, &elsewhere, "--remotes=origin"];

@@ -85,5 +85,6 @@ pub async fn check(turn: &Turn<'_>, onto: &Sha, status: &Status, claimed: &[Stri
         locked: locked_conflicts.iter().map(|path| (*path).to_owned()).collect(),
         written: locked_conflicts.iter().map(|path| ((*path).to_owned(), blobs.get(*path).cloned())).collect(),
     });
-    Ok(Ok(Delivery { tests, needs_review: !locked_conflicts.is_empty(), ..Delivery::default() }))
+    let renamed = if rebased { Some(super::tidy::without_secrets(context, onto, head, &new).await?) } else { None };
+    Ok(Ok(Delivery { tests, renamed, needs_review: !locked_conflicts.is_empty(), ..Delivery::default() }))
 }

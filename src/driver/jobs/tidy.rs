@@ -161,3 +161,25 @@ pub async fn name_fixes(context: &Context, base: &Sha, range: &Range, tickets: &
     }
     Ok(new)
 }
+
+/// Makes the commits of an agent's rebase again, oldest first, with their messages masked and without the credential
+/// files that came and went. Returns the counterpart of `head`.
+pub async fn without_secrets(context: &Context, onto: &Sha, head: &Sha, commits: &[Commit]) -> Result<Sha> {
+    let git = &context.git;
+    let (staying, mut copies) = (new_credentials(git, onto, head).await?, HashMap::<&Sha, Sha>::new());
+    for commit in commits {
+        let mut passing = new_credentials(git, onto, &commit.sha).await?;
+        passing.retain(|path| !staying.contains(path));
+        let parents: Vec<_> = commit.parents.iter().map(|parent| copies.get(parent).unwrap_or(parent)).collect();
+        let message = context.masker.mask(&commit.message);
+        if passing.is_empty() && message == commit.message && parents.iter().copied().eq(&commit.parents) {
+            continue;
+        }
+        let changes = git.diff(onto, &commit.sha).await?;
+        let edits = changes.iter().filter(|it| passing.contains(&it.path)).map(|it| (it.path.as_str(), &it.old));
+        let tree = git.edit_tree(&commit.tree, &edits.collect::<Vec<_>>()).await?;
+        let copy = git.commit(&tree, &parents, &message, Some(&commit.author)).await?;
+        copies.insert(&commit.sha, copy);
+    }
+    Ok(copies.get(head).unwrap_or(head).clone())
+}

@@ -120,9 +120,7 @@ pub(super) async fn run(
     check_branches(&repository, state, &succession, &mut problems).await?;
     let (requests, ignored_answers) = answers(&settings, paths, state, &mut problems);
 
-    let masker = Masker::new(
-        std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())),
-    );
+    let masker = Masker::of_environment();
     let masker = masker.sparing([&*repository.root.to_string_lossy(), &state.run.pr_branch, &spec.for_prompt()]);
     let published = state.is_finished() && state.end.pushed.is_some();
     if settings.pushes() {

@@ -113,6 +113,7 @@ pub(super) async fn open(
         supervisor = supervisor.with_presence(lock.presence()).about(lock.presence())?;
     }
     let mut driver = reopen::assemble(checked, paths, file, supervisor, locks, interrupt).await?;
+    driver.file.masker = driver.context.masker.clone();
     driver.checkpoints = on_origin.map(|origin| Checkpoints::start(driver.context.clone(), &origin));
     Ok(Some(driver))
 }

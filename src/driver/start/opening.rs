@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::Spec;
 use crate::config::{FILE_NAME, Settings};
+use crate::driver::jobs::explain;
 use crate::engine::{Event, Sha};
 use crate::git::{Git, RemoteFailure, Repository, Status, Target};
 use crate::plan::slug;
@@ -21,18 +22,29 @@ pub struct Opening {
 
 /// Origin's default branch. Only a run that pushes, or a clone that does not know it, asks origin.
 pub async fn default_branch(repository: &Repository, settings: &Settings) -> Result<Option<String>> {
-    let known = repository.git.known_default_branch().await?;
+    let (git, known) = (&repository.git, repository.git.known_default_branch().await?);
     if repository.origin().is_none() || settings.dry_run || (known.is_some() && !settings.pushes()) {
         return Ok(known);
     }
-    match repository.git.list_origin(Vec::new()).await {
-        Ok(listing) => Ok(listing.default_branch.or(known)),
+    let base = settings.base.as_deref().map(Names::branch_ref);
+    let listing = match git.list_origin(base.iter().cloned().collect()).await {
+        Ok(listing) => listing,
         Err(failure @ (RemoteFailure::SignIn(_) | RemoteFailure::Other(_))) if settings.pushes() => {
-            Err(Problem::new(format!("origin cannot be read: {}", failure.problem()))
-                .hint("check its address, and give git a token or key for it"))
+            return Err(Problem::new(format!("origin cannot be read: {}", failure.problem()))
+                .hint("check its address, and give git a token or key for it"));
         }
-        Err(_) => Ok(known),
+        Err(_) => return Ok(known),
+    };
+    if settings.pushes() {
+        if let Some((name, _)) = settings.base.as_ref().zip(base).filter(|(_, base)| listing.get(base).is_none()) {
+            return Err(Problem::new(format!("--base {name} is not a branch of origin"))
+                .hint("give its name as origin has it, without origin/"));
+        }
+        if let Err(failure @ RemoteFailure::SignIn(_)) = git.try_push().await {
+            return Err(explain(failure, "the PR branch"));
+        }
     }
+    Ok(listing.default_branch.or(known))
 }
 
 /// `--branch` of a branch that exists here or on origin is checked out before anything is read.

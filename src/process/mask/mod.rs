@@ -35,6 +35,10 @@ impl Masker {
         Self(Arc::new(Known { secrets, ..Known::default() }))
     }
 
+    pub fn of_environment() -> Self {
+        Self::new(std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())))
+    }
+
     /// Takes nothing for a secret that is part of one of `texts`, such as the repository's path or branch.
     pub fn sparing(self, texts: impl IntoIterator<Item: AsRef<str>>) -> Self {
         let mut spared = self.0.spared.clone();
@@ -50,7 +54,7 @@ impl Masker {
         }
     }
 
-    pub(super) fn mask_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+    pub fn mask_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         cover(bytes, &self.find(bytes))
     }
 

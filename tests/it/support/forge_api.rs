@@ -3,6 +3,9 @@
 //! The CLIs reach it as their HTTP proxy, so origin keeps a host name and nothing can leave the machine.
 
 use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
 
@@ -12,6 +15,8 @@ use tempfile::TempDir;
 use tiny_http::{Header, Response, Server};
 
 pub const TOKEN: &str = "made-up-forge-token";
+/// `x-access-token` and the token, as git sends them.
+const GIT_SIGN_IN: &str = "Basic eC1hY2Nlc3MtdG9rZW46bWFkZS11cC1mb3JnZS10b2tlbg==";
 /// The one host that `gh` speaks plain HTTP to.
 const GITHUB_HOST: &str = "github.localhost";
 const GITLAB_HOST: &str = "gitlab.test";
@@ -37,6 +42,10 @@ pub struct State {
     /// The next pull request is made, and the answer is a gateway error.
     pub loses_next_answer: bool,
     pub read_only: bool,
+    /// The bare repository at origin's address. Anybody may fetch from it, and a push needs the token.
+    pub repository: Option<PathBuf>,
+    /// How many more pushes get a gateway error.
+    pub failing_pushes: u32,
     /// The lines of a GitLab description that were obeyed.
     pub quick_actions: Vec<String>,
 }
@@ -79,6 +88,7 @@ impl ForgeApi {
         let folder = |name| self.settings.path().join(name).display().to_string();
         vec![
             ("HTTP_PROXY", proxy.clone()),
+            ("http_proxy", proxy.clone()),
             ("HTTPS_PROXY", proxy),
             (self.token_variable(), TOKEN.into()),
             ("GH_CONFIG_DIR", folder("gh")),
@@ -124,6 +134,21 @@ fn answer(mut request: tiny_http::Request, state: &Mutex<State>) {
     let token = header("Authorization").or(header("Private-Token")).unwrap_or_default();
     let is_json = header("Content-Type").is_some_and(|kind| kind.starts_with("application/json"));
     let (method, url) = (request.method().to_string(), request.url().to_owned());
+    if let Some((_, rest)) = url.split_once("/app.git/") {
+        let mut state = state.lock().unwrap();
+        let response = match state.repository.clone() {
+            None => Response::from_data([]).with_status_code(404),
+            Some(_) if rest.contains("receive-pack") && token != GIT_SIGN_IN => Response::from_data([])
+                .with_status_code(401)
+                .with_header(Header::from_bytes("WWW-Authenticate", "Basic realm=\"forge\"").unwrap()),
+            Some(_) if rest == "git-receive-pack" && state.failing_pushes > 0 => {
+                state.failing_pushes -= 1;
+                Response::from_data([]).with_status_code(502)
+            }
+            Some(repository) => serve_git(&repository, rest, &mut request),
+        };
+        return drop(request.respond(response));
+    }
     let fields = if is_json { serde_json::from_reader(request.as_reader()).unwrap_or_default() } else { Value::Null };
 
     let mut state = state.lock().unwrap();
@@ -144,6 +169,31 @@ fn answer(mut request: tiny_http::Request, state: &Mutex<State>) {
     }
     let json = Header::from_bytes("Content-Type", "application/json").unwrap();
     let _ = request.respond(Response::from_string(body.to_string()).with_status_code(status).with_header(json));
+}
+
+/// Git's own server answers, as a CGI program.
+fn serve_git(repository: &Path, rest: &str, request: &mut tiny_http::Request) -> Response<std::io::Cursor<Vec<u8>>> {
+    let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let mut git = Command::new(which::which("git").unwrap());
+    git.arg("http-backend").env_clear().env("PATH", "/usr/bin:/bin").env("GIT_PROJECT_ROOT", repository);
+    git.envs([("GIT_HTTP_EXPORT_ALL", "1"), ("REMOTE_USER", "ci"), ("QUERY_STRING", query)]);
+    git.env("PATH_INFO", format!("/{path}")).env("REQUEST_METHOD", request.method().as_str());
+    for (name, variable) in [
+        ("Content-Type", "CONTENT_TYPE"),
+        ("Content-Encoding", "HTTP_CONTENT_ENCODING"),
+        ("Git-Protocol", "GIT_PROTOCOL"),
+    ] {
+        git.envs(request.headers().iter().filter(|it| it.field.equiv(name)).map(|it| (variable, it.value.as_str())));
+    }
+    let mut body = Vec::new();
+    request.as_reader().read_to_end(&mut body).unwrap();
+    let mut child = git.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(&body).unwrap();
+    let output = child.wait_with_output().unwrap().stdout;
+    let end = output.windows(4).position(|bytes| bytes == b"\r\n\r\n").unwrap();
+    let headers = String::from_utf8_lossy(&output[..end]).into_owned();
+    let headers = headers.lines().filter_map(|line| line.parse::<Header>().ok());
+    headers.fold(Response::from_data(&output[end + 4..]), Response::with_header)
 }
 
 fn text(value: &Value) -> String {
