@@ -235,8 +235,9 @@ fn a_damaged_or_deleted_state_is_recovered_or_refused_by_name() {
 }
 
 #[test]
-fn a_state_for_another_driver_or_a_copy_that_git_contradicts_is_refused() {
+fn a_state_for_another_branch_or_driver_or_a_copy_that_git_contradicts_is_refused() {
     let project = stopped_half_way(Signal::SIGTERM);
+    project.run(&["--branch", "feat/y"]).exits(3).says("on feat/x").says("for feat/y");
     let good = project.state();
     for (key, value) in [("/run/schema", json!(3)), ("/run/format", json!(99)), ("/tickets/02/phase", json!("polish"))]
     {

@@ -100,6 +100,9 @@ pub(super) async fn open(
         reopen::mend_after_crash(&repository, &paths, &stored.state).await?;
     }
 
+    if let Some((stored, asked)) = stored.as_ref().zip(settings.branch.as_ref()) {
+        succession::check_asked_branch(&stored.state, asked)?;
+    }
     let checked = checks::run(repository, &paths, inputs, settings, flags, stored, interrupt).await?;
     if dry_run {
         let tickets = crate::text::count(checked.graph.len(), "ticket");

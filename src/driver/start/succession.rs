@@ -26,6 +26,30 @@ fn is_replaced(record: &Progress, ticket: &Ticket) -> bool {
     }
 }
 
+fn name(state: &State) -> String {
+    format!("of {} on {}", state.run.spec.as_deref().unwrap_or("a spec"), state.run.pr_branch)
+}
+
+fn refuse_if_unfinished(state: &State, difference: &str) -> Result<()> {
+    if state.is_finished() || state.is_blank() {
+        return Ok(());
+    }
+    let hint = format!(
+        "to finish it, put that back and start it on {}; to retire it: implement-spec clean --forget",
+        state.run.pr_branch
+    );
+    Err(Problem::new(format!("an unfinished run {} lies here, and {difference}", name(state))).hint(hint))
+}
+
+/// An interrupted job may have left slot 1 on any branch, but `--branch` is always the user's word.
+pub fn check_asked_branch(state: &State, asked: &str) -> Result<()> {
+    if asked == state.run.pr_branch {
+        Ok(())
+    } else {
+        refuse_if_unfinished(state, &format!("this start is for {asked}"))
+    }
+}
+
 /// `branch` is the one that the user is on, or asked for.
 pub fn decide(stored: Option<Stored>, branch: Option<&str>, spec: Option<&str>, graph: &Graph) -> Result<Succession> {
     let Some(stored) = stored else { return Ok(Succession::First) };
@@ -44,14 +68,8 @@ pub fn decide(stored: Option<Stored>, branch: Option<&str>, spec: Option<&str>, 
         (.., replaced) if !replaced.is_empty() => format!("its tickets are replaced: {replaced}"),
         _ => return Ok(Succession::Resume(Box::new(stored))),
     };
-    let old = format!("of {} on {}", run.spec.as_deref().unwrap_or("a spec"), run.pr_branch);
-    if !state.is_finished() && !state.is_blank() {
-        let hint = format!(
-            "to finish it, put that back and start it on {}; to retire it: implement-spec clean --forget",
-            run.pr_branch
-        );
-        return Err(Problem::new(format!("an unfinished run {old} lies here, and {difference}")).hint(hint));
-    }
+    refuse_if_unfinished(state, &difference)?;
+    let old = name(state);
     let mut state = stored.state;
     // A landed ticket that was touched up since is still the one that landed, unless the spec is another.
     for ticket in graph.tickets() {
