@@ -42,8 +42,6 @@ pub fn write(cli: &str, home: &Path, server: &str) -> Vec<(String, String)> {
             set(&["GEMINI_API_KEY"], KEY);
             // Starting a second Node.js with a larger heap would double the time.
             set(&["GEMINI_CLI_NO_RELAUNCH"], "true");
-            // Compiling its bundle is most of a start, so that is done once.
-            set(&["NODE_COMPILE_CACHE"], concat!(env!("CARGO_TARGET_TMPDIR"), "/node-cache"));
             let settings = json!({
                 "security": {"auth": {"selectedType": "gemini-api-key"}},
                 "general": {"maxAttempts": 1, "enableAutoUpdate": false, "enableAutoUpdateNotification": false},
@@ -56,8 +54,6 @@ pub fn write(cli: &str, home: &Path, server: &str) -> Vec<(String, String)> {
             for feature in ["AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS"] {
                 set(&[&format!("OPENCODE_DISABLE_{feature}")], "1");
             }
-            // So short a run never earns back what Bun's optimising compilers cost.
-            set(&["BUN_JSC_useDFGJIT"], "0");
             let options = json!({"baseURL": format!("{server}/opencode/v1"), "apiKey": KEY});
             let settings = json!({
                 "enabled_providers": ["anthropic"],
