@@ -2,6 +2,7 @@
 
 pub mod browser;
 pub mod forge_api;
+pub mod live;
 pub mod model_api;
 mod programs;
 
