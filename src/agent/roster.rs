@@ -45,6 +45,7 @@ impl Roster {
         let default_list = |role| (role, defaults.iter().flat_map(|adapter| adapter.default_entries(role)).collect());
         let mut models: BTreeMap<Role, Vec<Entry>> = Role::ALL.into_iter().map(default_list).collect();
 
+        let in_file: BTreeSet<_> = from_file.keys().copied().collect();
         let given: BTreeMap<_, _> = settings.tables.models.clone().into_iter().chain(from_file).collect();
         let reviews = Role::ALL.into_iter().filter(|role| role.reviews());
         let second_opinion = reviews.filter(|role| *role == Role::Correctness || !given.contains_key(role)).collect();
@@ -56,9 +57,11 @@ impl Roster {
             adapters.splice(0..0, problems.keep(adapter));
         }
         for (role, entries) in &given {
+            let file = settings.models.as_ref().filter(|_| in_file.contains(role));
+            let source = file.map_or("`models` in the settings".to_owned(), |file| file.display().to_string());
             entries
                 .iter()
-                .filter_map(|entry| check(&adapters, *role, entry))
+                .filter_map(|entry| check(&adapters, &source, *role, entry))
                 .for_each(|problem| problems.push(problem));
         }
         models.extend(given);
@@ -77,8 +80,8 @@ impl Roster {
     }
 }
 
-fn check(adapters: &[Box<dyn Adapter>], role: Role, entry: &Entry) -> Option<Problem> {
-    let problem = |what: String| Problem::new(format!("the {role}'s model {entry} has {what}"));
+fn check(adapters: &[Box<dyn Adapter>], source: &str, role: Role, entry: &Entry) -> Option<Problem> {
+    let problem = |what: String| Problem::new(format!("{source}: the {role}'s model {entry} has {what}"));
     let Some(adapter) = adapters.iter().find(|adapter| adapter.provider() == entry.provider) else {
         let known = list(adapters.iter().map(|adapter| adapter.provider()));
         return Some(

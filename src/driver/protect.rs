@@ -41,6 +41,8 @@ pub struct Protected {
     package_scripts: BTreeMap<String, BTreeSet<String>>,
     /// The locked files of landed tickets, as the latest agent found them.
     locked: RefCell<Arc<BTreeSet<String>>>,
+    /// The PR branch at this start, all of which is taken to be as a person wants it.
+    pub accepted: Option<Sha>,
     /// For prompts.
     pub names: Vec<String>,
 }
@@ -64,7 +66,7 @@ impl Protected {
         let inputs = globs.collect::<Result<Vec<_>, _>>().and_then(GlobSet::new).map_err(Problem::new)?;
         names.extend(settings.protect.iter().map(ToString::to_string));
 
-        let mut found = Self { inputs, ..Self::default() };
+        let mut found = Self { inputs, accepted: Some(commit.clone()), ..Self::default() };
         let commands = settings.gate.iter().chain(&settings.test);
         let mut to_follow: Vec<_> = commands.flat_map(|line| executed_by(line, Path::new(""), root)).collect();
         while let Some(executed) = to_follow.pop().filter(|_| found.scripts.len() < MOST_SCRIPTS) {

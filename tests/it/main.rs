@@ -3,8 +3,10 @@
 #![allow(clippy::disallowed_methods, reason = "tests delete their own scratch folders")]
 mod adapters;
 mod checkpoint;
+mod checks;
 mod crash;
 mod demo;
+mod ending;
 mod forge;
 mod limits;
 mod pipeline;
@@ -17,3 +19,4 @@ mod secrets;
 mod ship;
 mod stored;
 mod support;
+mod trust;

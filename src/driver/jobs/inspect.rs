@@ -26,10 +26,14 @@ static RUNNER_CONFIG: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Changes that can make a gate pass for the wrong reason. `locks_checked` says that the driver vouches for locked files.
 pub fn notices(changes: &[Change], locks: &Locks, locks_checked: bool) -> Vec<String> {
+    let differs = |change: &Change| locks.own.written.get(&change.path).is_some_and(|blob| *blob != change.new);
     let notice = |change: &Change| match (&change.path, change.letter()) {
         (path, 'D') if TEST_FILE.is_match(path) => Some(format!("The existing test file {path} is deleted.")),
         (path, 'M') if TEST_FILE.is_match(path) && !(locks_checked && locks.holds(path)) => {
             Some(format!("The existing test file {path} is changed: see that no test in it is removed or weakened."))
+        }
+        (path, 'A') if TEST_FILE.is_match(path) && !locks.holds(path) && differs(change) => {
+            Some(format!("{path} was changed after the test-writer wrote it: see that it weakens no locked test."))
         }
         (path, _) if RUNNER_CONFIG.is_match(path) => {
             Some(format!("{path}, which configures the tests or CI, is changed."))

@@ -135,8 +135,15 @@ pub async fn missed(context: &Context, known: &Sha, tip: Sha) -> Attempted<Finis
 /// An agent can commit straight onto the PR branch, past every check of its ticket. So can a person, whose work no
 /// fixer may undo. Only they can tell the two apart, so the run stops, and a new start takes the branch as theirs.
 async fn vet(context: &Context, known: &Sha, tip: &Sha) -> Result<()> {
-    let breaches =
-        if known == tip { Vec::new() } else { inspect::breaches_by_another_hand(context, known, tip).await? };
+    if known == tip {
+        return Ok(());
+    }
+    // A move that the last driver left unfinished starts from before the commits that this start accepted.
+    let known = match &context.protected.accepted {
+        Some(accepted) if context.git.holds(accepted, known).await? => accepted,
+        _ => known,
+    };
+    let breaches = inspect::breaches_by_another_hand(context, known, tip).await?;
     if breaches.is_empty() {
         return Ok(());
     }

@@ -8,7 +8,7 @@ use regex::Regex;
 use super::{Attempted, persist};
 use crate::driver::context::Context;
 use crate::engine::{Finished, Lane, Sha, Tidied, TidyJob};
-use crate::git::{Commit, Range, RemoteFailure};
+use crate::git::{Author, Commit, Range, RemoteFailure};
 use crate::plan::TicketId;
 use crate::problem::{Problem, Result};
 use crate::text::{one_line, shorten};
@@ -98,11 +98,17 @@ async fn rewrite(context: &Context, job: &TidyJob, on_origin: impl Fn(&Sha) -> b
         history.pass(&landing.from, &mut passed);
         // The author is that of the ticket's own work, past the merges that landed it.
         let own = history.pass(&landing.to, &mut passed);
-        let author = own.iter().find(|commit| commit.parents.len() == 1).or(own.first()).map(|commit| &commit.author);
-        new = context.git.commit(&landing.to, &[&new], &context.masker.mask(&message), author).await?;
+        let author = own.iter().find(|commit| commit.parents.len() == 1).or(own.first()).copied().map(author_of);
+        new = context.git.commit(&landing.to, &[&new], &context.masker.mask(&message), author.as_ref()).await?;
         old = &landing.to;
     }
     history.carry_over(old, &job.tip, new).await
+}
+
+/// An agent can put any text in its name.
+fn author_of(commit: &Commit) -> Author {
+    let Author { name, email, date } = &commit.author;
+    Author { name: one_line(name), email: one_line(email), date: date.clone() }
 }
 
 struct History<'a> {
@@ -155,8 +161,10 @@ pub async fn name_fixes(context: &Context, base: &Sha, range: &Range, tickets: &
             let subject = shorten(&one_line(&PREFIX.replace(commit.subject(), "")), 200);
             let body = commit.message.split_once('\n').map_or("", |(_, body)| body);
             let message = crate::text::printable(&format!("fix({ticket}): {subject}\n{body}"));
-            new =
-                context.git.commit(&commit.tree, &[&new], &context.masker.mask(&message), Some(&commit.author)).await?;
+            new = context
+                .git
+                .commit(&commit.tree, &[&new], &context.masker.mask(&message), Some(&author_of(commit)))
+                .await?;
         }
     }
     Ok(new)
