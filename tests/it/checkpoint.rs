@@ -128,6 +128,32 @@ fn on_the_default_branch_the_run_is_found_by_its_spec_even_at_its_end() {
 }
 
 #[test]
+fn a_merge_in_the_train_and_a_draft_outlast_their_machines() {
+    let mut project = Project::new(2);
+    project.ticket(3, "01, 02", "").script("any.implementer", "meet 01 02; usual");
+    project.script("03.implementer.1", "commit early x; give_up 'cannot be done'");
+    let merge = r#"[ ! -e src/01.code ] || [ ! -e src/02.code ] || ! mkdir "$RIG/signals/merge" || tail -f /dev/null"#;
+    let flags = [&SHIP[..], &["--draft-on-block"]].concat();
+    let running = project.gate_also(merge).start(&flags);
+    project.wait_for("merge");
+    running.send(Signal::SIGINT);
+    running.finish().exits(130);
+    let candidate = project.state()["run"]["train"].as_array().unwrap().last().unwrap()["merge"]["commit"].clone();
+
+    move_main(&project);
+    new_machine(&mut project, "second");
+    project.run(&flags).exits(1);
+    assert_eq!(project.state()["run"]["landed"][1][1], candidate);
+    let draft = on_origin(&project, "rev-parse feat/x");
+
+    new_machine(&mut project, "third");
+    project.ticket(3, "01, 02", "**Suspicions:** reworded").run(&flags).exits(0);
+    assert_eq!((on_origin(&project, "rev-parse feat/x^"), checkpoints(&project)), (draft, String::new()));
+    assert_eq!(project.roles("03"), "test-writer implementer implementer reviewer");
+    assert_eq!(project.roles("02"), "test-writer implementer reviewer");
+}
+
+#[test]
 fn a_second_machine_takes_over_and_the_first_is_refused() {
     let mut project = Project::new(1);
     project.script("01.implementer.1", "signal first; await go; commit stale 'of the first'; usual");
