@@ -7,7 +7,7 @@ use crate::driver::Exit;
 use crate::driver::clean::{self, Cleaned, Cleaning};
 use crate::git::Repository;
 use crate::problem::{Problems, Result};
-use crate::store::{Paths, StateFile};
+use crate::store::{Paths, StateFile, isolated};
 use crate::text::shell_word;
 use crate::ui;
 
@@ -26,16 +26,18 @@ pub struct Clean {
 
 impl Clean {
     pub(super) async fn run(self, invocation: &Invocation) -> Result<Exit, Problems> {
-        let (repository, flags) = invocation.repository().await?;
+        let (source, flags) = invocation.repository().await?;
         let (dry_run, interrupt) = (self.dry_run || invocation.is_dry_run(), &invocation.interrupt);
+        let of_run = invocation.run_repository().await?;
         if self.forget {
-            forget(&repository, dry_run).await?;
+            forget(&source, &of_run, dry_run).await?;
             return Ok(Exit::Done);
         }
         let (mut cleaned, reason) = (Cleaned::default(), if self.force { "clean --force" } else { "clean" });
-        Cleaning { repository: &repository, flags: &flags, interrupt, reason, force: self.force, dry_run }
-            .run(None, &mut cleaned)
-            .await?;
+        for repository in [&source].into_iter().chain((of_run.root != source.root).then_some(&of_run)) {
+            let cleaning = Cleaning { repository, flags: &flags, interrupt, reason, force: self.force, dry_run };
+            cleaning.run(None, &mut cleaned).await?;
+        }
         if cleaned.found == 0 {
             ui::print("There is no slot to remove.\n");
         }
@@ -46,11 +48,15 @@ impl Clean {
     }
 }
 
-async fn forget(repository: &Repository, dry_run: bool) -> Result<()> {
+async fn forget(source: &Repository, repository: &Repository, dry_run: bool) -> Result<()> {
     if StateFile::new(&Paths::new(repository)).load()?.is_none() {
         ui::print("There is no run to retire.\n");
     }
     let Some(run) = clean::retire(repository, dry_run).await? else { return Ok(()) };
+    if repository.root != source.root {
+        ui::print(format!("Its worktree {} and its branches stay.\n", repository.root.display()));
+        return isolated::forget(source);
+    }
     ui::print("Its tickets, branches and slots stay. To remove the slots: implement-spec clean\n");
     if repository.git.current_branch().await?.is_none_or(|branch| branch.starts_with("ticket/")) {
         ui::print(format!("Before the next run: git switch {}\n", shell_word(&run.pr_branch)));

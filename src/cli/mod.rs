@@ -2,7 +2,9 @@
 
 mod clean;
 mod demo;
+mod discard;
 mod import;
+mod promote;
 mod salvage;
 mod steer;
 
@@ -15,7 +17,9 @@ use crate::driver::{self, Exit, Interrupt};
 use crate::git::Repository;
 use crate::problem::{AboutFile, Problem, Problems};
 use crate::process::Supervisor;
+use crate::store::isolated;
 use crate::ui;
+use crate::workspace::Isolation;
 
 #[derive(Subcommand)]
 enum Action {
@@ -25,6 +29,10 @@ enum Action {
     Import(import::Import),
     #[command(flatten)]
     Steer(steer::Steer),
+    /// Fast-forward this checkout to the result of its isolated run
+    Promote(promote::Promote),
+    /// Drop this checkout's isolated run, salvaging what was not promoted
+    Discard,
     /// Remove the slots of this checkout's runs, keeping any that hold work
     Clean(clean::Clean),
     /// List the work that was saved before a reset or a removal, and how to get it back
@@ -44,6 +52,27 @@ impl Invocation {
         let repository = Repository::find(&cwd, self.interrupt.supervisor.clone()).await?;
         let flags = config::given_flags(&self.matches, &cwd, &repository.root);
         Ok((repository, flags))
+    }
+
+    /// The PR worktree of this checkout's run: the isolated one if there is one, and else the checkout itself.
+    async fn run_repository(&self) -> Result<Repository, Problem> {
+        let (source, _) = self.repository().await?;
+        match isolated::load(&source)? {
+            Some(isolation) => driver::isolate::open(&isolation, &self.interrupt).await,
+            None => Ok(source),
+        }
+    }
+
+    /// The isolated run that `promote` or `discard` is about.
+    fn isolation_to_settle(&self, source: &Repository) -> Result<Option<Isolation>, Problem> {
+        if self.is_dry_run() {
+            return Err(Problem::new("promote and discard have no --dry-run").hint("leave the flag out"));
+        }
+        if Isolation::surrounds(source) {
+            let problem = Problem::in_file(&source.root, "is an isolated run's own worktree");
+            return Err(problem.hint("run the command in the checkout that the run was started from"));
+        }
+        isolated::load(source)
     }
 
     /// Whether `--dry-run` stands before the subcommand.
@@ -88,6 +117,8 @@ fn run(matches: ArgMatches) -> Result<Exit, Problems> {
             }
             Some(Action::Demo(demo)) => demo.run(&invocation).await,
             Some(Action::Import(import)) => import.run(&invocation).await,
+            Some(Action::Promote(promote)) => promote.run(&invocation).await,
+            Some(Action::Discard) => discard::run(&invocation).await,
             Some(Action::Clean(clean)) => clean.run(&invocation).await,
             Some(Action::Salvage) => salvage::run(&invocation).await,
             Some(Action::Steer(steer)) => steer.run(&invocation).await,

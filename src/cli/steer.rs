@@ -39,7 +39,7 @@ pub enum Steer {
 
 impl Steer {
     pub(super) async fn run(self, invocation: &Invocation) -> Result<Exit, Problems> {
-        let (repository, _) = invocation.repository().await?;
+        let repository = invocation.run_repository().await?;
         let paths = Paths::new(&repository);
         let (file, inbox) = (StateFile::new(&paths), Inbox::new(&paths));
         let state = file.require()?.state;

@@ -119,6 +119,9 @@ pub struct Settings {
     #[arg(long, value_name = "ROLE=MINUTES", value_parser = timeout, help_heading = LIMITS, hide_short_help = true)]
     pub timeout: Vec<(Timed, Duration)>,
 
+    /// Work in a worktree and branch of the run's own, and leave this checkout alone until `promote`
+    #[arg(long, help_heading = SLOTS)]
+    pub isolate: bool,
     /// Run this once in each new slot, such as `npm ci`
     #[arg(long, value_name = "COMMAND", value_parser = command, help_heading = SLOTS)]
     pub prepare: Option<String>,

@@ -56,7 +56,7 @@ impl Driver {
     }
 }
 
-fn describe(paths: &Paths, path: &Path, fate: &Fate) -> String {
+pub(super) fn describe(paths: &Paths, path: &Path, fate: &Fate) -> String {
     let path = paths.shown(path);
     one_line(&match fate {
         Fate::Removed => format!("Removed {path}"),
@@ -218,7 +218,7 @@ impl Cleaning<'_> {
     }
 
     /// Carries the removal out, or says what it would do. True if the worktree is gone.
-    pub(super) async fn settle(
+    async fn settle(
         &self,
         remover: &Remover,
         removal: &Removal,

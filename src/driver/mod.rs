@@ -3,12 +3,15 @@
 mod checkpoint;
 pub mod clean;
 mod context;
+pub mod discard;
 mod drive;
 mod errand;
 mod finish;
+pub mod isolate;
 mod jobs;
 mod own_files;
 mod patience;
+pub mod promote;
 mod protect;
 mod signals;
 pub mod start;
@@ -20,8 +23,16 @@ pub use signals::Interrupt;
 use crate::git::Repository;
 use crate::problem::Problems;
 
-/// Starts or resumes the run in `repository`, with the flags of the command line.
+/// Starts or resumes the run of the checkout `repository`, with the flags of the command line.
 pub async fn run(repository: Repository, flags: Vec<String>, interrupt: &Interrupt) -> Result<Exit, Problems> {
+    match isolate::run(&repository, &flags, interrupt).await? {
+        Some(exit) => Ok(exit),
+        None => run_in(repository, flags, interrupt).await,
+    }
+}
+
+/// `repository` is the PR worktree.
+async fn run_in(repository: Repository, flags: Vec<String>, interrupt: &Interrupt) -> Result<Exit, Problems> {
     match start::open(repository, flags, interrupt).await {
         Ok(Some(mut driver)) => {
             driver.drive().await;

@@ -74,6 +74,11 @@ impl Git {
         Ok(())
     }
 
+    /// Writes files that the index has and the disk lacks.
+    pub async fn write_missing(&self, paths: &[&str]) -> Result<()> {
+        self.call(["checkout-index", "-u", "-z", "--stdin"]).input(paths.join("\0")).slow().run().await
+    }
+
     /// Brings the files from one commit to another without moving a ref. Fails rather than overwrite a change or an
     /// ignored file.
     pub async fn update_files(&self, from: &Sha, to: &Sha) -> Result<()> {
@@ -95,8 +100,13 @@ impl Git {
 
     /// Rebases HEAD's branch, and stops at the first conflict.
     pub async fn begin_rebase(&self, onto: &Sha) -> Result<()> {
+        self.begin_rebase_of(onto, onto).await
+    }
+
+    /// As [`Git::begin_rebase`], for the commits that `since` lacks.
+    pub async fn begin_rebase_of(&self, since: &Sha, onto: &Sha) -> Result<()> {
         let options = ["--merge", "--no-fork-point", "--empty=keep", "--reapply-cherry-picks"];
-        let call = self.call(["rebase", "-q"]).args(options).args([&**onto]).config(&PLAIN_REBASE).slow();
+        let call = self.call(["rebase", "-q"]).args(options).args(["--onto", onto, since]).config(&PLAIN_REBASE).slow();
         self.expecting(call, Operation::Rebase).await
     }
 

@@ -61,13 +61,22 @@ impl Git {
     pub async fn edit_tree(&self, tree: &Sha, edits: &[(&str, &Blob)]) -> Result<Sha> {
         let folder = self.scratch_folder()?;
         let index = folder.path().join("index");
-        let gone = format!("0 {}", "0".repeat(tree.len()));
+        self.call(["read-tree", tree]).env("GIT_INDEX_FILE", &index).run().await?;
+        self.stage_in(&index, edits, tree).await?;
+        self.call(["write-tree"]).env("GIT_INDEX_FILE", &index).sha().await
+    }
+
+    /// Sets or removes these entries of the index, and touches no file. `sample` is any object name.
+    pub async fn stage(&self, edits: &[(&str, &Blob)], sample: &Sha) -> Result<()> {
+        self.stage_in(&self.git_dir()?.join("index"), edits, sample).await
+    }
+
+    async fn stage_in(&self, index: &Path, edits: &[(&str, &Blob)], sample: &Sha) -> Result<()> {
+        let gone = format!("0 {}", "0".repeat(sample.len()));
         let records: String =
             edits.iter().map(|(path, blob)| format!("{}\t{path}\0", blob.as_ref().unwrap_or(&gone))).collect();
-        self.call(["read-tree", tree]).env("GIT_INDEX_FILE", &index).run().await?;
         let update = self.call(["update-index", "--replace", "-z", "--index-info"]);
-        update.env("GIT_INDEX_FILE", &index).input(records).run().await?;
-        self.call(["write-tree"]).env("GIT_INDEX_FILE", &index).sha().await
+        update.env("GIT_INDEX_FILE", index).input(records).run().await
     }
 
     /// The tree of the index, unless it has conflicts.

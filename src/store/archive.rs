@@ -18,6 +18,12 @@ pub fn built_before(paths: &Paths) -> BTreeSet<String> {
     lists.flat_map(|list| list.lines().map(str::to_owned).collect::<Vec<_>>()).collect()
 }
 
+/// For [`built_before`] to find, once `folder` lies among the archives.
+pub fn record_built<'a>(folder: &Path, digests: impl IntoIterator<Item = &'a String>) -> Result<()> {
+    let built: String = digests.into_iter().map(|digest| format!("{digest}\n")).collect();
+    write_durably(&folder.join("built.txt"), built.as_bytes())
+}
+
 /// The archived runs that can be read, newest first, each with its folder.
 pub fn archived(paths: &Paths) -> Vec<(PathBuf, Stored)> {
     let folders: BTreeSet<_> =
@@ -37,8 +43,7 @@ pub fn update_archived(folder: &Path, state: &State) -> Result<()> {
 /// Moves the run's records to a folder of their own, which it returns. The caller holds the run's lock.
 pub fn archive(paths: &Paths, mut state: State) -> Result<PathBuf> {
     state.run.questions.iter_mut().filter(|question| question.is_open()).for_each(|question| question.closed = true);
-    let built: String = state.landed_digests().map(|digest| format!("{digest}\n")).collect();
-    write_durably(&paths.run.join("built.txt"), built.as_bytes())?;
+    record_built(&paths.run, state.landed_digests())?;
     StateFile::new(paths).close(&state)?;
 
     let name = format!("{}-{}", stamp(), Names::new(&state.run.pr_branch).key);

@@ -4,12 +4,13 @@ mod archive;
 mod file;
 mod format;
 mod inbox;
+pub mod isolated;
 mod lock;
 mod migrate;
 mod paths;
 mod python;
 
-pub use archive::{archive, archive_tickets, archived, built_before, update_archived};
+pub use archive::{archive, archive_tickets, archived, built_before, record_built, update_archived};
 pub use file::{Source, StateFile, Stored, write_durably, write_private};
 pub use format::{Unreadable, decode, encode};
 pub use inbox::Inbox;

@@ -1,14 +1,15 @@
-//! The record of every removal, which outlives the worktrees.
+//! The records of removals and promotions, which outlive the worktrees.
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use serde::Serialize;
 use serde_json::json;
 
 use super::{Fate, Removal};
 
-/// `fate` is `None` for the attempt. A failure to write is dropped, since it must not change the removal.
+/// `fate` is `None` for the attempt.
 pub(super) fn record(common: &Path, removal: &Removal, reason: &str, fate: Option<&Fate>) {
     let (event, why) = match fate {
         None => ("attempt", None),
@@ -27,10 +28,19 @@ pub(super) fn record(common: &Path, removal: &Removal, reason: &str, fate: Optio
     if let Some(why) = why {
         line["why"] = why.as_str().into();
     }
-    let folder = common.join("implement-spec");
-    let open = |()| std::fs::File::options().append(true).create(true).open(folder.join("removals.jsonl"));
-    std::fs::create_dir_all(&folder)
-        .and_then(open)
-        .and_then(|mut it| it.write_all(format!("{line}\n").as_bytes()))
-        .ok();
+    append(common, "removals.jsonl", &line);
+}
+
+pub(super) fn folder(common: &Path) -> PathBuf {
+    common.join("implement-spec")
+}
+
+/// A failure to write is dropped, since it must not change what is done.
+pub(super) fn append(common: &Path, file: &str, record: &impl Serialize) {
+    let write = || {
+        std::fs::create_dir_all(folder(common))?;
+        let mut file = std::fs::File::options().append(true).create(true).open(folder(common).join(file))?;
+        file.write_all(format!("{}\n", serde_json::to_string(record)?).as_bytes())
+    };
+    write().ok();
 }

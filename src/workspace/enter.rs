@@ -48,6 +48,15 @@ impl From<Problem> for Obstacle {
     }
 }
 
+impl From<Obstacle> for Problem {
+    fn from(obstacle: Obstacle) -> Self {
+        match obstacle {
+            Obstacle::BranchHeld(why) | Obstacle::Precious(why) => Problem::new(why),
+            Obstacle::Failed(problem) => problem,
+        }
+    }
+}
+
 impl Slots {
     /// The slot's status now. No process of a job may be running in it.
     pub async fn look(&self, slot: SlotId) -> Result<Status> {

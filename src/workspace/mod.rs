@@ -3,9 +3,11 @@
 mod audit;
 pub mod credentials;
 mod enter;
+mod isolation;
 mod names;
 mod owner;
 mod precious;
+mod promotion;
 mod removal;
 mod reset;
 mod salvage;
@@ -13,8 +15,10 @@ mod slots;
 mod unsaved;
 
 pub use enter::{Entered, Obstacle};
+pub use isolation::Isolation;
 pub use names::Names;
 pub use owner::{Marker, Owner};
+pub use promotion::ChangeSet;
 pub use removal::{Fate, Plan, Removal, Remover};
 pub use salvage::{Salvage, Saved};
 pub use slots::{Claim, Slots, slot_number, slots_folder};

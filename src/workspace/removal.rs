@@ -90,6 +90,15 @@ impl Remover {
         Self::new(&repository.git, &repository.common, &folder, owner, report)
     }
 
+    /// For a worktree of another run on the same branch, in whatever folder it lies.
+    pub fn for_owner_of(&self, path: &Path) -> Option<Self> {
+        let owner = self.owner_of(path).filter(|owner| owner.pr_branch == self.owner.pr_branch)?;
+        Some(Self {
+            force: self.force,
+            ..Self::new(&self.git, &self.common, path.parent()?, owner, self.report.clone())
+        })
+    }
+
     /// Everything in the slots folder, and the owner's worktrees wherever they are.
     pub fn candidates(&self, worktrees: &[Worktree]) -> BTreeSet<PathBuf> {
         let inside = std::fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path());

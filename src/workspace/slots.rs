@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use super::enter::Seen;
 use super::owner::registered_git_dir;
 use super::precious::Precious;
+use super::reset::ASIDE;
 use super::{Marker, Names, Owner, Remover, Salvage};
 use crate::engine::{Event, Run, Sha, SlotId, digest};
 use crate::git::{Git, Repository};
@@ -135,7 +136,11 @@ impl Slots {
     }
 
     pub fn is_ready(&self, slot: SlotId) -> bool {
-        slot == SlotId::FIRST || (self.check_path(slot).is_ok() && self.marker(slot).is_some_and(|it| it.prepared))
+        if slot == SlotId::FIRST {
+            // It has a marker only in an isolated run, where the driver made it.
+            return self.git.git_dir().ok().and_then(|git_dir| Marker::read(&git_dir)).is_none_or(|it| it.prepared);
+        }
+        self.check_path(slot).is_ok() && self.marker(slot).is_some_and(|it| it.prepared)
     }
 
     /// Whether a test runner that scans slot 1 would find other slots.
@@ -168,7 +173,8 @@ impl Slots {
     }
 
     pub fn mark_prepared(&self, slot: SlotId) -> Result<()> {
-        self.mark(slot, &self.git(slot).git_dir()?, true)
+        let git_dir = self.git(slot).git_dir()?;
+        Marker::read(&git_dir).map_or(Ok(()), |marker| Marker { prepared: true, ..marker }.write(&git_dir))
     }
 
     /// Makes the slot at `commit`, unless it is there.
@@ -186,7 +192,7 @@ impl Slots {
             self.fill(slot, commit).await?;
         }
         self.git(slot).update_submodules().await?;
-        self.copy_included_files(slot).await?;
+        copy_included_files(&self.git, &self.path(slot)).await?;
         Ok(Claim::Unprepared)
     }
 
@@ -224,26 +230,27 @@ impl Slots {
         self.seen.borrow_mut().insert(slot, Seen::placed_at(commit));
         Ok(())
     }
+}
 
-    async fn copy_included_files(&self, slot: SlotId) -> Result<()> {
-        let (root, target) = (self.git.worktree(), self.path(slot));
-        if !root.join(INCLUDE_FILE).is_file() {
-            return Ok(());
-        }
-        for path in self.git.ignored_matching(INCLUDE_FILE).await? {
-            let (from, to) = (root.join(&path), target.join(&path));
-            // A path that ends in a slash is a repository of its own, such as another slot.
-            let ours = path.starts_with(".agent/") || from.starts_with(&self.folder) || path.ends_with('/');
-            let Some(folder) = to.parent().filter(|_| !ours && to.symlink_metadata().is_err()) else { continue };
-            if !resolved(folder).starts_with(&target) {
-                continue;
-            }
-            std::fs::create_dir_all(folder).about(folder)?;
-            match std::fs::read_link(&from) {
-                Ok(link) => std::os::unix::fs::symlink(link, &to).about(&to)?,
-                Err(_) => reflink_copy::reflink_or_copy(&from, &to).map(drop).about(&from)?,
-            }
-        }
-        Ok(())
+/// Copies the ignored files that `.worktreeinclude` names from the worktree of `git` into a new one.
+pub(super) async fn copy_included_files(git: &Git, target: &Path) -> Result<()> {
+    let root = git.worktree();
+    if !root.join(INCLUDE_FILE).is_file() {
+        return Ok(());
     }
+    for path in git.ignored_matching(INCLUDE_FILE).await? {
+        let (from, to) = (root.join(&path), target.join(&path));
+        // A path that ends in a slash is a repository of its own, such as another slot.
+        let ours = path.starts_with(".agent/") || path.contains(&format!("/{ASIDE}/")) || path.ends_with('/');
+        let Some(folder) = to.parent().filter(|_| !ours && to.symlink_metadata().is_err()) else { continue };
+        if !resolved(folder).starts_with(target) {
+            continue;
+        }
+        std::fs::create_dir_all(folder).about(folder)?;
+        match std::fs::read_link(&from) {
+            Ok(link) => std::os::unix::fs::symlink(link, &to).about(&to)?,
+            Err(_) => reflink_copy::reflink_or_copy(&from, &to).map(drop).about(&from)?,
+        }
+    }
+    Ok(())
 }

@@ -12,8 +12,8 @@ use crate::git::{Author, Commit, Range, RemoteFailure};
 use crate::plan::TicketId;
 use crate::problem::{Problem, Result};
 use crate::text::{one_line, shorten};
-use crate::workspace::Names;
 use crate::workspace::credentials::new_credentials;
+use crate::workspace::{Isolation, Names};
 
 /// How the PR branch stands to origin.
 struct Upstream {
@@ -48,6 +48,9 @@ pub async fn run(context: &Context, job: &TidyJob) -> Attempted<Finished> {
         Ok(Upstream { base, onto, fork, ahead }) => {
             match &fork {
                 Some(fork) if *fork == onto => {}
+                _ if Isolation::surrounds(&context.repository) && !context.settings.pushes() => {
+                    no_rebase("the run is isolated")
+                }
                 None => no_rebase(&format!("the branch shares no history with origin's {base}")),
                 Some(_) if ahead > unpublished.len() => {
                     no_rebase("origin already has commits of this branch, and those are never rewritten")

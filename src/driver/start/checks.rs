@@ -115,7 +115,9 @@ pub(super) async fn run(
     };
     let blank = super::new_state(opening.as_ref().map_or("", |opening| &opening.branch), head.clone());
     let state = resumed.unwrap_or(&blank);
-    let chores = opening.as_ref().is_some_and(|opening| !opening.commits.is_empty());
+    // An isolated run would take none of the checkout's changes with it.
+    let chores =
+        (settings.isolate && settings.dry_run) || opening.as_ref().is_some_and(|opening| !opening.commits.is_empty());
     check_worktrees(&repository, &settings, state, &status, chores, &mut problems).await?;
     check_branches(&repository, state, &succession, &mut problems).await?;
     let (requests, ignored_answers) = answers(&settings, paths, state, &mut problems);

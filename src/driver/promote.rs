@@ -1,0 +1,148 @@
+//! Deciding whether an isolated run's result can be promoted, and rebasing and gating it if the source has moved.
+
+use std::collections::BTreeSet;
+
+use super::clean::reporter;
+use super::errand::Errands;
+use super::start::{self, Inputs};
+use super::{Interrupt, isolate};
+use crate::config::Timed;
+use crate::engine::{Head, Lane, Place, Sha, SlotId};
+use crate::git::{Repository, Target};
+use crate::problem::{Problem, Problems, Result};
+use crate::store::{Paths, StateFile, Stored};
+use crate::text::{count, list, shell_word};
+use crate::ui;
+use crate::workspace::{ChangeSet, Isolation, Names, Slots};
+
+pub struct Promoting<'a> {
+    pub source: &'a Repository,
+    pub isolation: &'a Isolation,
+    pub flags: &'a [String],
+    pub interrupt: &'a Interrupt,
+}
+
+impl Promoting<'_> {
+    pub async fn run(&self, rebase: bool) -> Result<(), Problems> {
+        let (git, Isolation { base, owner, .. }) = (&self.source.git, self.isolation);
+        let Some(branch) = git.current_branch().await? else {
+            return Err(Problem::new("HEAD is detached, so there is no branch to move")
+                .hint("switch to a branch")
+                .into());
+        };
+        // A run in the source may have left HEAD on one of its tickets' branches.
+        let in_place = StateFile::new(&Paths::new(self.source)).load()?.map(|stored| stored.state.run.pr_branch);
+        let mut locks = Vec::new();
+        for branch in [&branch, &owner.pr_branch].into_iter().chain(&in_place).collect::<BTreeSet<_>>() {
+            locks.push(start::lock(self.source, branch).await?);
+        }
+        let repository = isolate::open(self.isolation, self.interrupt).await?;
+        let stored = StateFile::new(&Paths::new(&repository)).require()?;
+        let (head, tip) = (self.tip_of(&branch).await?, self.tip_of(&owner.pr_branch).await?);
+        let (set, state) = (ChangeSet::between(git, base, &tip).await?, &stored.state);
+        if !state.is_finished() && !state.tickets.values().all(|ticket| ticket.is_skipped()) {
+            return Err(Problem::new("the isolated run is not finished").hint("go on with it: implement-spec").into());
+        }
+        if set.changes.is_empty() {
+            ui::print("There is nothing to promote: the run changed no file.\n");
+            return Ok(());
+        }
+        if set.is_held_by(self.source, &head).await? {
+            ui::print(format!("{branch} already holds the change set {}.\n", set.digest));
+            return Ok(());
+        }
+        let is_on_top = git.holds(&tip, &head).await?;
+        if !is_on_top && !git.holds(&tip, base).await? {
+            let problem =
+                Problem::new(format!("the result was rebased onto origin, so {branch} cannot fast-forward to it"));
+            return Err(problem.hint(format!("merge its PR, or: git merge {}", shell_word(&owner.pr_branch))).into());
+        }
+        if !rebase && head != *base {
+            let problem = Problem::new(format!("conflict: the run began from {base}, and {branch} is now at {head}"));
+            return Err(problem
+                .hint("to rebase the result, gate it and promote it: implement-spec promote --rebase")
+                .into());
+        }
+        if !rebase && tip != state.run.tip {
+            let problem = Problem::new(format!("{} has moved since its review", owner.pr_branch));
+            return Err(problem.hint("have the new commits gated and reviewed: implement-spec").into());
+        }
+        let to = if rebase && (head != *base || tip != state.run.tip) {
+            self.promote_anew(&repository, &stored, &set, &head, &branch).await?
+        } else {
+            set.promote(self.source, &branch, &set.digest).await.map(|()| tip)?
+        };
+        let files = count(set.changes.len(), "file");
+        ui::print(format!("Promoted the change set {} ({files}): {branch} is at {}.\n", set.digest, to.short()));
+        ui::print("To drop the isolated run: implement-spec discard\n");
+        Ok(())
+    }
+
+    async fn tip_of(&self, branch: &str) -> Result<Sha> {
+        let tip = self.source.git.resolve(&Names::branch_ref(branch)).await?;
+        tip.ok_or_else(|| Problem::new(format!("the branch {branch} is gone or has no commit")))
+    }
+
+    /// Rebases and gates on a detached HEAD, so that the run's own branch stays as it was reviewed.
+    async fn promote_anew(
+        &self,
+        repository: &Repository,
+        stored: &Stored,
+        set: &ChangeSet,
+        head: &Sha,
+        branch: &str,
+    ) -> Result<Sha, Problems> {
+        let (run, Interrupt { supervisor, stop }) = (&stored.state.run, self.interrupt);
+        let (settings, _) = Inputs::new(repository, Some(stored)).await?.settings(self.flags).await?;
+        let no_gate =
+            || Problem::new("the run's gate is not known").hint("implement-spec --gate COMMAND promote --rebase");
+        let gate = settings.gate.as_ref().ok_or_else(no_gate)?;
+        let (git, place) =
+            (repository.git.with_limit(settings.limit(Timed::Git)), shell_word(&repository.root.to_string_lossy()));
+        let status = git.status_with_ignored().await?;
+        if !status.is_clean() {
+            let problem = Problem::in_file(&repository.root, format!("has uncommitted changes: {}", status.describe()));
+            return Err(problem.hint("commit them, or move them out of the way").into());
+        }
+        let slots = Slots::new(repository, git.clone(), run, reporter(None));
+        let attempt = async {
+            git.switch(Target::Detached(&set.to)).await?;
+            if !git.holds(&set.to, head).await? {
+                slots.make_way(SlotId::FIRST, &set.to, head).await.map_err(Problem::from)?;
+                git.begin_rebase_of(&set.from, head).await?;
+            }
+            let rebased = git.status().await?;
+            let Some(to) = rebased.head.filter(|_| rebased.operation.is_none()) else {
+                git.abort_rebase().await?;
+                let problem =
+                    Problem::new(format!("the result conflicts with {branch} in {}", list(&rebased.unmerged)));
+                let (onto, since) = (head.short(), set.from.short());
+                let hint =
+                    format!("resolve it in `git -C {place} rebase --onto {onto} {since}`, then promote --rebase again");
+                return Err(problem.hint(hint).into());
+            };
+            git.update_submodules().await?;
+            let errands = Errands { repository, settings: &settings, run, supervisor, stop };
+            let red =
+                |problem: Problem| problem.hint(format!("nothing is promoted; commit a fix in {place}, and try again"));
+            errands.run("the gate", gate, &repository.root, SlotId::FIRST, Timed::Gate).await.map_err(red)?;
+            let after = git.status().await?;
+            if !after.is_clean() || after.head.as_ref() != Some(&to) {
+                return Err(
+                    red(Problem::new(format!("the gate changed the tree or HEAD ({})", after.describe()))).into()
+                );
+            }
+            if self.source.git.current_branch().await?.as_deref() != Some(branch) || self.tip_of(branch).await? != *head
+            {
+                return Err(Problem::new("the checkout moved while the gate ran").hint("run the command again").into());
+            }
+            ChangeSet::between(&git, head, &to).await?.promote(self.source, branch, &set.digest).await.map(|()| to)
+        };
+        let result: Result<Sha, Problems> = attempt.await;
+        let back = Place { slot: SlotId::FIRST, commit: set.to.clone(), head: Head::PrBranch, keep: false };
+        if let Err(obstacle) = slots.enter(Lane::Final, &back).await {
+            ui::print(format!("{place} is not back on its branch: {}\n", Problem::from(obstacle)));
+        }
+        result
+    }
+}
