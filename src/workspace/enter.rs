@@ -105,16 +105,15 @@ impl Slots {
             Some(head) => git.diff(head, &place.commit).await?,
             None => Vec::new(),
         };
-        // Git deletes an ignored file once an agent has added it and the slot leaves that commit.
-        let deleted = changes.iter().filter(|it| it.new.is_none() && self.was_the_users(slot, &it.path));
-        let shelter = self.shelter(deleted.map(|change| change.path.clone()).collect())?;
         let had_submodules = has_submodules();
+        let from = match &status.head {
+            Some(head) => Some(self.untrack_precious(slot, head, &changes).await?),
+            None => None,
+        };
 
         let turn = self.turn.lock().await;
-        let rewound_to = self.check_out(lane, place, branch.as_deref(), status.head.as_ref()).await;
+        let rewound_to = self.check_out(lane, place, branch.as_deref(), from.as_ref()).await?;
         drop(turn);
-        self.put_back(shelter, &[])?;
-        let rewound_to = rewound_to?;
 
         self.seen.borrow_mut().insert(slot, Seen::placed_at(&place.commit));
         if !had_submodules || changes.iter().any(|it| it.new.as_ref().is_some_and(|blob| blob.starts_with("160000"))) {

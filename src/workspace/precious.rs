@@ -82,6 +82,23 @@ impl Slots {
         self.is_precious(slot, path) && !file.is_dir() && (named || file.modified().ok() <= self.precious.since)
     }
 
+    /// Git deletes an ignored file once an agent has added it and the slot leaves that commit. So HEAD first moves,
+    /// with no file touched, to a commit without the user's files that `changes` delete. Returns HEAD.
+    pub(super) async fn untrack_precious(&self, slot: SlotId, head: &Sha, changes: &[Change]) -> Result<Sha> {
+        let deleted = changes.iter().filter(|it| it.new.is_none() && self.was_the_users(slot, &it.path));
+        let edits: Vec<_> = deleted.map(|change| (change.path.as_str(), &change.new)).collect();
+        if edits.is_empty() {
+            return Ok(head.clone());
+        }
+        let git = self.git(slot).unsigned();
+        let without = git.commit(&git.edit_tree(head, &edits).await?, &[head], "Untrack ignored files", None).await?;
+        git.stage(&edits, head).await?;
+        git.detach(&without).await?;
+        let names = shorten(&list(edits.iter().map(|(path, _)| path)), 500);
+        (self.report)(Event::note(None, format!("Ignored files that an agent added to git stay in slot 1: {names}")));
+        Ok(without)
+    }
+
     pub(super) fn shelter(&self, paths: Vec<String>) -> Result<Shelter> {
         let folder = self.aside_folder(SlotId::FIRST);
         for path in &paths {

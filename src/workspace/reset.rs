@@ -63,11 +63,14 @@ impl Slots {
             None => Vec::new(),
         };
         self.set_aside(slot, &git.in_the_way(&changes).await?)?;
-        let local_edits = if slot == SlotId::FIRST { git.hidden_edits().await? } else { Vec::new() };
-        let added = status.changed.iter().filter(|path| self.was_the_users(slot, path));
-        let shelter = self.shelter(added.chain(&local_edits).cloned().collect())?;
+        let mut as_they_are = if slot == SlotId::FIRST { git.hidden_edits().await? } else { Vec::new() };
+        let mut at_risk: Vec<_> = status.changed.iter().filter(|it| self.was_the_users(slot, it)).cloned().collect();
+        at_risk.extend(as_they_are.iter().cloned());
+        // An agent may have committed the run's own records.
+        as_they_are.extend(at_risk.iter().filter(|path| path.starts_with(".agent/implement/")).cloned());
+        let shelter = self.shelter(at_risk)?;
         let dropped = git.drop_changes(status.operation).await;
-        self.put_back(shelter, &local_edits).and(dropped)
+        self.put_back(shelter, &as_they_are).and(dropped)
     }
 
     pub(super) fn set_aside_untracked(&self, slot: SlotId, status: &Status) -> Result<()> {

@@ -92,9 +92,7 @@ fn a_refused_start_leaves_no_worktree_branch_or_ref() {
     project.run(&["--isolate", "--branch", "main"]).exits(3).says("give a new name");
     project.cli(&["promote"]).exits(3).says("has no isolated run");
 
-    project.ticket(2, "01", "").script("01.test-writer", "give_up no").run(&[]).exits(3);
-    project.sh("git commit -qam spec");
-    project.run(&[]).exits(1);
+    project.ticket(2, "01", "").script("01.test-writer", "give_up no").run(&[]).exits(1);
     project.run(&["--isolate"]).exits(3).says("an unfinished run");
 }
 
@@ -183,11 +181,9 @@ fn promote_overwrites_nothing_of_the_users_and_is_all_or_nothing() {
 #[test]
 fn a_run_that_changed_nothing_has_nothing_to_promote() {
     let project = Project::new(0);
-    project
-        .ticket(1, "None", "**Seam:** none")
-        .script("01.implementer", "commit && report")
-        .run(&["--isolate"])
-        .exits(0);
+    let fields = "**Seam:** none\n**Touches:** `src/01.code`";
+    project.ticket(1, "None", fields).ticket(2, "01", fields);
+    project.script("02.implementer", "git rm -q src/01.code && commit && report").run(&["--isolate"]).exits(0);
     project.cli(&["promote"]).exits(0).says("nothing to promote");
 }
 
