@@ -3,8 +3,11 @@
 mod clean;
 mod demo;
 mod discard;
-mod import;
 mod promote;
+mod doctor;
+mod import;
+mod init;
+mod plan;
 mod salvage;
 mod steer;
 
@@ -25,6 +28,12 @@ use crate::workspace::Isolation;
 enum Action {
     /// Watch a whole run on a small project, with scripted agents and no account
     Demo(demo::Demo),
+    /// Write a settings file that fits this repository
+    Init,
+    /// Try git, the agent CLIs, the forge and the gate, and say how to mend each
+    Doctor,
+    /// Show the tickets, planned first if there are none, and a forecast; also as --json
+    Plan(plan::Plan),
     /// Write ticket files from another tool's task file
     Import(import::Import),
     #[command(flatten)]
@@ -39,6 +48,9 @@ enum Action {
     Salvage,
 }
 
+/// The subcommands after which a run's flags may stand too.
+const TAKE_SETTINGS: [&str; 2] = ["doctor", "plan"];
+
 /// What every subcommand is given.
 struct Invocation {
     matches: ArgMatches,
@@ -50,7 +62,10 @@ impl Invocation {
     async fn repository(&self) -> Result<(Repository, Vec<String>), Problem> {
         let cwd = std::env::current_dir().about(".".as_ref())?;
         let repository = Repository::find(&cwd, self.interrupt.supervisor.clone()).await?;
-        let flags = config::given_flags(&self.matches, &cwd, &repository.root);
+        let later =
+            self.matches.subcommand().filter(|(name, _)| TAKE_SETTINGS.contains(name)).map(|(_, matches)| matches);
+        let given = [&self.matches].into_iter().chain(later);
+        let flags = given.flat_map(|matches| config::given_flags(matches, &cwd, &repository.root)).collect();
         Ok((repository, flags))
     }
 
@@ -83,6 +98,13 @@ impl Invocation {
 
 pub fn command() -> Command {
     let command = Action::augment_subcommands(config::add_flags(Command::new("implement-spec")));
+    let with_settings = |subcommand: Command| {
+        let (about, own) = (subcommand.get_about().cloned().unwrap_or_default(), subcommand.get_arguments().count());
+        let subcommand = config::add_flags(subcommand).about(about).after_help("It also takes any flag of a run.");
+        let shown: Vec<_> = subcommand.get_arguments().take(own).map(|arg| arg.get_id().clone()).collect();
+        subcommand.mut_args(|arg| if shown.contains(arg.get_id()) { arg } else { arg.hide(true) })
+    };
+    let command = TAKE_SETTINGS.iter().fold(command, |command, name| command.mut_subcommand(name, with_settings));
     command
         .version(env!("CARGO_PKG_VERSION"))
         .about("Turn a spec and its tickets into one reviewed pull request")
@@ -116,6 +138,9 @@ fn run(matches: ArgMatches) -> Result<Exit, Problems> {
                 driver::run(repository, flags, &invocation.interrupt).await
             }
             Some(Action::Demo(demo)) => demo.run(&invocation).await,
+            Some(Action::Init) => init::run(&invocation).await,
+            Some(Action::Doctor) => doctor::run(&invocation).await,
+            Some(Action::Plan(plan)) => plan.run(&invocation).await,
             Some(Action::Import(import)) => import.run(&invocation).await,
             Some(Action::Promote(promote)) => promote.run(&invocation).await,
             Some(Action::Discard) => discard::run(&invocation).await,

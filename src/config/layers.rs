@@ -18,7 +18,7 @@ use crate::text::{list, parse_json};
 pub const FILE_NAME: &str = "implement-spec.toml";
 const TABLES: [&str; 4] = ["models", "instructions", "prices", "agents"];
 /// Flags that are about one start, not about the run.
-const ONE_OFF: [&str; 3] = ["--answer", "--dry-run", "--only"];
+const ONE_OFF: [&str; 5] = ["--answer", "--dry-run", "--only", "--json", "--no-json"];
 
 /// Adds every setting to a command, and a hidden `--no-…` for each switch.
 pub fn add_flags(command: Command) -> Command {

@@ -2,10 +2,12 @@
 
 mod entry;
 mod layers;
+mod propose;
 mod role;
 mod settings;
 
 pub use entry::Entry;
 pub use layers::{FILE_NAME, add_flags, given_flags, lasting_flags, layer, parse_models};
+pub use propose::propose;
 pub use role::Role;
 pub use settings::{AgentSettings, ForgeChoice, Price, Settings, Tables, Timed, answer};

@@ -34,6 +34,9 @@ pub struct Settings {
     /// Check the input and change nothing
     #[arg(long, help_heading = WHAT)]
     pub dry_run: bool,
+    /// Print each event as a line of JSON, in place of the summary
+    #[arg(long, help_heading = WHAT, hide_short_help = true)]
+    pub json: bool,
     /// Answer an open question
     #[arg(long, value_name = "QUESTION=OPTION", value_parser = answer, help_heading = WHAT, hide_short_help = true)]
     pub answer: Vec<(String, String)>,
@@ -191,6 +194,10 @@ impl Settings {
         self.push || self.unattended
     }
 
+    pub fn only_plans(&self) -> bool {
+        self.only == Some(Role::Planner)
+    }
+
     pub fn tickets_folder(&self) -> PathBuf {
         self.tickets.clone().unwrap_or_else(|| ".agent/tickets".into())
     }
@@ -252,6 +259,6 @@ pub fn answer(text: &str) -> Result<(String, String), String> {
 }
 
 fn only(text: &str) -> Result<Role, String> {
-    let roles = [Role::TestWriter, Role::Implementer, Role::Reviewer, Role::Correctness];
+    let roles = [Role::Planner, Role::TestWriter, Role::Implementer, Role::Reviewer, Role::Correctness];
     text.parse().ok().filter(|role| roles.contains(role)).ok_or_else(|| format!("give one of {}", list(roles)))
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -14,8 +13,7 @@ use super::checkpoint::Checkpoints;
 use super::context::Context;
 use super::jobs;
 use crate::engine::{Engine, Event, Finished, Job, JobId, JobKind, Lane, Next, Outcome, Stop, Verdict};
-use crate::plan;
-use crate::problem::{AboutFile, Problem, Problems};
+use crate::problem::Problem;
 use crate::process::{Command, Input};
 use crate::store::{Inbox, RunLock, StateFile};
 
@@ -47,7 +45,7 @@ impl Driver {
         let (mut running, stop) = (Running::default(), self.context.stop.clone());
         loop {
             let requests = self.read_inbox();
-            self.adopt_plan();
+            self.adopt_plan().await;
             if let Some(problem) = self.checkpoints.as_ref().and_then(Checkpoints::refusal) {
                 self.engine.stop(Stop::Refused(problem));
             }
@@ -158,33 +156,6 @@ impl Driver {
             }
         }
         waiting.into_iter().map(|(file, _)| file).collect()
-    }
-
-    /// Writes what the planner delivered as ordinary ticket files.
-    fn adopt_plan(&mut self) {
-        if self.engine.state().run.drafts.is_empty() || self.engine.stopped().is_some() {
-            return;
-        }
-        let (context, folder) = (&self.context, self.context.settings.tickets_folder());
-        let write = || -> Result<_, Problems> {
-            let (sources, path) = (plan::render(&self.engine.state().run.drafts)?, context.paths.root.join(&folder));
-            std::fs::create_dir_all(&path).about(&path)?;
-            sources.iter().try_for_each(|it| crate::store::write_durably(&path.join(&it.file), it.text.as_bytes()))?;
-            context.own_files.guard(sources.iter().map(|source| folder.join(&source.file)))?;
-            plan::parse(&folder, sources)
-        };
-        match write() {
-            Ok(graph) => {
-                context.note(
-                    Lane::Plan,
-                    format!("{} written to {}", crate::text::count(graph.len(), "ticket"), folder.display()),
-                );
-                let graph = Arc::new(graph);
-                context.graph.replace(graph.clone());
-                self.engine.adopt_plan(graph);
-            }
-            Err(problems) => problems.0.into_iter().for_each(|problem| self.engine.stop(problem.into())),
-        }
     }
 }
 

@@ -34,9 +34,8 @@ impl Errands<'_> {
         let (paths, scratch) = (Paths::new(self.repository), tempfile::tempdir().about(&std::env::temp_dir())?);
         let mut command = Command::new(["sh", "-c", line], folder, self.settings.limit(timed));
         command.env = start::environment(self.repository, self.settings, &paths, self.run, scratch.path())?;
-        let variables = std::env::vars_os().filter_map(|(name, it)| name.into_string().ok().zip(it.into_string().ok()));
         let path = scratch.path().join("output");
-        let mut log = Log::create(&path, Masker::new(variables)).about(&path)?;
+        let mut log = Log::create(&path, Masker::of_environment()).about(&path)?;
         let command = in_slot(command, folder, &paths.root, slot, None);
         let exit = self.supervisor.stream(command, self.stop, |pipe, bytes| log.write(pipe, bytes)).await;
         let exit = exit.about(folder)?;

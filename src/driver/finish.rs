@@ -82,7 +82,10 @@ impl Driver {
         };
         let ended = Event::RunEnded { status: exit.status().to_owned(), exit: exit as u8 };
         context.journal.record(ended.clone());
-        ui::print(&summary);
+        // `plan` prints the plan instead.
+        if !(context.settings.json || (context.settings.only_plans() && exit == Exit::Done)) {
+            ui::print(&summary);
+        }
         let mut event = serde_json::to_value(ended).unwrap_or_default();
         stage.as_object().into_iter().flatten().for_each(|(key, value)| event[key] = value.clone());
         notify(&context, event).await;

@@ -45,6 +45,7 @@ impl Engine {
         let GateRun { runs, flaked, seconds, record, red, nested } = run;
         let (commit, purpose, green) = (place.commit.clone(), job.purpose, red.is_none());
         self.state.run.gates += runs;
+        self.state.run.gate_seconds += seconds;
         self.emit(Event::GateEnded { job: id, lane, purpose, commit: commit.clone(), green, seconds, record });
         let doubted = self.gates.doubted.remove(&commit);
         let Some(red) = red else {

@@ -5,6 +5,7 @@ mod agents;
 mod ending;
 mod event;
 mod finding;
+mod forecast;
 mod gates;
 mod ids;
 mod job;
@@ -29,6 +30,7 @@ use std::sync::Arc;
 
 pub use event::Event;
 pub use finding::{Finding, FindingKind, Severity};
+pub use forecast::{Forecast, History};
 pub use ids::{JobId, Lane, Sha, SlotId};
 use jiff::Timestamp;
 pub use job::*;
@@ -112,7 +114,11 @@ impl Engine {
         &self.state
     }
 
-    pub fn graph(&self) -> &Graph {
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    pub fn graph(&self) -> &Arc<Graph> {
         &self.graph
     }
 

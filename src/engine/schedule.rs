@@ -53,10 +53,19 @@ impl Engine {
         self.queue.unfinished = unfinished;
     }
 
-    pub(super) fn start_all(&mut self, now: Timestamp) {
+    /// True while there are no tickets yet.
+    fn start_recoveries_and_planner(&mut self, now: Timestamp) -> bool {
         self.start_recoveries();
-        if self.state.run.planning.is_some() {
-            return self.start(Lane::Plan, Want::Agent { role: Role::Planner, task: Task::Plan, aside: false }, now);
+        let planning = self.state.run.planning.is_some();
+        if planning {
+            self.start(Lane::Plan, Want::Agent { role: Role::Planner, task: Task::Plan, aside: false }, now);
+        }
+        planning
+    }
+
+    pub(super) fn start_all(&mut self, now: Timestamp) {
+        if self.start_recoveries_and_planner(now) {
+            return;
         }
         loop {
             self.settle();
@@ -72,7 +81,10 @@ impl Engine {
 
     /// `--only`: one role on the first ticket that has not landed.
     pub(super) fn start_only(&mut self, role: Role, now: Timestamp) {
-        self.start_recoveries();
+        if self.start_recoveries_and_planner(now) || role == Role::Planner {
+            self.only_done |= self.state.run.planning.is_none();
+            return;
+        }
         let open = |id: &TicketId| !self.ticket(*id).is_merged() && self.ticket(*id).block().is_none();
         let Some(id) = self.graph.tickets().map(|ticket| ticket.id).find(open) else {
             if !self.only_done && !matches!(self.standing(), super::Standing::Blocked(_) | super::Standing::Parked) {

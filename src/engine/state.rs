@@ -35,6 +35,8 @@ pub struct Run {
     #[serde(default)]
     pub gates: u32,
     #[serde(default)]
+    pub gate_seconds: f64,
+    #[serde(default)]
     pub stops: u32,
     /// How long drivers have run, over all starts.
     #[serde(default)]
@@ -398,6 +400,7 @@ impl State {
             flags: Vec::new(),
             built: BTreeSet::new(),
             gates: 0,
+            gate_seconds: 0.0,
             stops: 0,
             seconds: 0.0,
             questions: Vec::new(),

@@ -94,14 +94,14 @@ impl Repository {
         })
     }
 
-    pub async fn check_version(&self) -> Result<()> {
+    pub async fn check_version(&self) -> Result<String> {
         let said = self.git.call(["version"]).text().await?;
         let mut numbers = said.split(|letter: char| !letter.is_ascii_digit()).filter_map(|number| number.parse().ok());
         match numbers.next().zip(numbers.next()) {
             Some(version) if version < OLDEST_GIT => {
                 Err(Problem::new(format!("{said} is too old")).hint("install git 2.39 or newer"))
             }
-            _ => Ok(()),
+            _ => Ok(said),
         }
     }
 

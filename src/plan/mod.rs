@@ -11,6 +11,7 @@ mod markdown;
 mod parse;
 mod place;
 mod reference;
+mod shape;
 mod ticket;
 
 pub use draft::{Draft, render, slug};

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 
 use super::{Paths, StateFile, Stored, write_durably};
 use crate::engine::State;
+use crate::git::{Repository, Worktree};
 use crate::problem::{AboutFile, Result};
 use crate::workspace::Names;
 
@@ -67,4 +68,16 @@ pub fn archive_tickets(paths: &Paths, folder: &Path, files: &[String]) -> Result
 
 fn stamp() -> String {
     Timestamp::now().strftime("%Y%m%d-%H%M%S%.3f").to_string()
+}
+
+/// Every run that a worktree of the repository holds, archived or not.
+pub async fn earlier_runs(repository: &Repository) -> Result<Vec<State>> {
+    let mut runs = Vec::new();
+    for Worktree { path: root, .. } in repository.git.worktrees().await? {
+        let run = root.join(".agent/implement");
+        let paths = Paths { backup: run.clone(), run, root };
+        runs.extend(StateFile::new(&paths).load().ok().flatten());
+        runs.extend(archived(&paths).into_iter().map(|(_, stored)| stored));
+    }
+    Ok(runs.into_iter().map(|stored| stored.state).collect())
 }

@@ -28,6 +28,8 @@ pub struct Journal {
     paths: Paths,
     masker: Masker,
     zone: TimeZone,
+    /// Events also go to stdout.
+    as_json: bool,
     sink: RefCell<Sink>,
 }
 
@@ -65,7 +67,17 @@ impl Appended {
 
 impl Journal {
     pub fn new(paths: &Paths, masker: Masker) -> Self {
-        Self { paths: paths.clone(), masker, zone: TimeZone::system(), sink: RefCell::new(Sink::Held(Vec::new())) }
+        Self {
+            paths: paths.clone(),
+            masker,
+            zone: TimeZone::system(),
+            as_json: false,
+            sink: RefCell::new(Sink::Held(Vec::new())),
+        }
+    }
+
+    pub fn printing_json(self, as_json: bool) -> Self {
+        Self { as_json, ..self }
     }
 
     /// Starts writing files, with the events so far.
@@ -87,7 +99,11 @@ impl Journal {
             );
             io::stderr().write_all(line.as_bytes()).ok();
         }
-        self.store(Timed { time, event });
+        let timed = Timed { time, event };
+        if self.as_json {
+            super::print(self.json(&timed) + "\n");
+        }
+        self.store(timed);
     }
 
     /// For an event that the caller shows by itself.

@@ -3,6 +3,7 @@
 mod facts;
 mod journal;
 mod page;
+mod plan;
 mod questions;
 mod review;
 mod sentences;
@@ -12,6 +13,7 @@ use std::io::Write;
 
 pub use facts::pr_facts;
 pub use journal::Journal;
+pub use plan::{PlanView, mermaid};
 pub use questions::{Decisions, read_answers};
 pub use review::ReviewPage;
 pub use sentences::sentences;

@@ -10,6 +10,7 @@ mod ending;
 mod forge;
 mod isolate;
 mod limits;
+mod newcomer;
 mod pipeline;
 mod process;
 mod questions;

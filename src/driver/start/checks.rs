@@ -67,7 +67,7 @@ pub(super) async fn run(
             .hint("make a first commit")
             .into());
     };
-    if settings.gate.is_none() {
+    if settings.gate.is_none() && !settings.only_plans() {
         problems
             .push(Problem::new("--gate is required").hint("give the repository's check, such as --gate 'cargo test'"));
     }
@@ -334,7 +334,7 @@ fn is_at_rest(state: &State, graph: &Graph, settings: &Settings) -> bool {
     graph.tickets().all(is_known) && state.tickets.values().all(rests) && (ended || waits)
 }
 
-async fn check_signer(repository: &Repository, settings: &Settings, head: &Sha) -> Result<()> {
+pub async fn check_signer(repository: &Repository, settings: &Settings, head: &Sha) -> Result<()> {
     if !repository.git.signs() {
         return Ok(());
     }

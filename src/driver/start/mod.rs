@@ -13,9 +13,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use checks::pushes_to_default;
+pub(super) use checks::{check_signer, forge};
 pub use inputs::{Inputs, Spec};
 use opening::Opening;
 pub(super) use opening::is_made_for;
+pub(super) use probe::Prober;
 pub(super) use reopen::choose_slots_folder;
 pub(super) use reopen::environment;
 use succession::Succession;
@@ -157,7 +159,7 @@ fn is_recovered(stored: &Stored) -> Option<&Problem> {
     }
 }
 
-fn new_state(branch: &str, start: Sha) -> State {
+pub(super) fn new_state(branch: &str, start: Sha) -> State {
     let unique = format!("{branch} {} {}", std::process::id(), jiff::Timestamp::now());
     State::new(crate::engine::digest(&unique), branch.to_owned(), start)
 }

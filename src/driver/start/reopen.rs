@@ -75,7 +75,7 @@ pub async fn assemble(
         opening,
         ..
     } = checked;
-    let journal = Rc::new(Journal::new(&paths, masker.clone()));
+    let journal = Rc::new(Journal::new(&paths, masker.clone()).printing_json(settings.json));
     let report: Rc<dyn Fn(Event)> = Rc::new({
         let journal = journal.clone();
         move |event| journal.record(event)

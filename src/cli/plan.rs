@@ -1,0 +1,59 @@
+//! `plan`: the tickets, made first if there are none, and what a run of them would take.
+
+use std::sync::Arc;
+
+use clap::Args;
+
+use super::Invocation;
+use crate::driver::start::Inputs;
+use crate::driver::{self, Exit};
+use crate::engine::simulate::commit;
+use crate::engine::{History, Policy, State, digest};
+use crate::plan;
+use crate::problem::{Problem, Problems};
+use crate::store::{self, Paths, StateFile};
+use crate::ui::{self, PlanView};
+
+#[derive(Args)]
+pub struct Plan {
+    /// Print the graph as a Mermaid diagram
+    #[arg(long)]
+    mermaid: bool,
+}
+
+impl Plan {
+    pub(super) async fn run(self, invocation: &Invocation) -> Result<Exit, Problems> {
+        let (repository, mut flags) = invocation.repository().await?;
+        let (paths, earlier) = (Paths::new(&repository), store::earlier_runs(&repository).await?);
+        let stored = StateFile::new(&paths).load()?;
+        let inputs = Inputs::new(&repository, stored.as_ref()).await?;
+        let (settings, _) = inputs.settings(&flags).await?;
+        let folder = settings.tickets_folder();
+        let mut graph = plan::parse(&folder, inputs.tickets(&folder).await?)?;
+
+        let spec = settings.spec.as_ref().map(|spec| spec.display().to_string());
+        let (mut state, mut built) = (stored.map(|stored| stored.state), store::built_before(&paths));
+        if let Some(finished) = state.take_if(|state| state.is_finished() && state.run.spec != spec) {
+            built.extend(finished.landed_digests().cloned());
+        }
+        if state.as_ref().is_none_or(State::is_blank) && graph.tickets().all(|it| built.contains(&digest(&it.text))) {
+            flags.extend(["--only=planner", "--no-json"].map(str::to_owned));
+            match driver::run(repository, flags, &invocation.interrupt).await? {
+                Exit::Done => graph = plan::parse(&folder, plan::read_folder(&paths.root.join(&folder))?)?,
+                failed => return Ok(failed),
+            }
+        }
+        let mut state = state.unwrap_or_else(|| State::new(String::new(), String::new(), commit(0)));
+        (state.run.built, state.run.planning) = (built, None);
+        let entry = "simulated/agent".parse().map_err(Problem::new)?;
+        let policy = Policy { push: settings.pushes(), ..Policy::plain(settings.parallel, &entry) };
+        let graph = Arc::new(graph);
+        let view = || PlanView::new(&graph, &state, &policy, History::of(&earlier));
+        ui::print(match (self.mermaid, settings.json) {
+            (true, _) => ui::mermaid(&graph),
+            (false, true) => format!("{:#}\n", view().json()),
+            (false, false) => view().text(),
+        });
+        Ok(Exit::Done)
+    }
+}

@@ -1,0 +1,164 @@
+//! Trying everything that a run depends on, before one is paid for.
+
+use std::rc::Rc;
+
+use super::Interrupt;
+use super::errand::Errands;
+use super::start::{self, Inputs, Prober};
+use crate::agent::Roster;
+use crate::config::{Role, Settings, Timed};
+use crate::engine::{Sha, SlotId};
+use crate::forge::Failure;
+use crate::git::Repository;
+use crate::problem::{Problem, Problems, Result};
+use crate::process::Masker;
+use crate::text::{list, shell_word};
+use crate::workspace::{Claim, Fate, Slots};
+
+/// Far above the numbers of a run's slots, which may be in use.
+const FIRST_TRIAL_SLOT: u32 = 900;
+
+pub enum Health {
+    Fine(String),
+    /// A run can do without it.
+    Limited(Problem),
+    Broken(Problems),
+}
+
+pub struct Doctor<'a> {
+    pub repository: &'a Repository,
+    pub interrupt: &'a Interrupt,
+    /// Gets each check's subject and result as soon as it is known.
+    pub show: &'a dyn Fn(&str, Health),
+}
+
+fn health(result: Result<String, impl Into<Problems>>) -> Health {
+    result.map_or_else(|problems| Health::Broken(problems.into()), Health::Fine)
+}
+
+impl Doctor<'_> {
+    pub async fn examine(&self, flags: &[String]) -> Result<()> {
+        let (repository, show) = (self.repository, self.show);
+        show("git", health(repository.check_version().await));
+        let head = repository.git.resolve("HEAD").await?;
+        show(
+            "repository",
+            health(match (&head, repository.git.is_ignored(".agent/").await?) {
+                (None, _) => Err(Problem::new("it has no commit yet").hint("make a first commit")),
+                (_, false) => Err(Problem::new("git does not ignore .agent/").hint("implement-spec init")),
+                _ => Ok(repository.root.display().to_string()),
+            }),
+        );
+        let inputs = Inputs::new(repository, None).await?;
+        let settings = match inputs.settings(flags).await {
+            Ok((settings, _)) => settings,
+            Err(problems) => {
+                show("settings", Health::Broken(problems));
+                return Ok(());
+            }
+        };
+        self.agents(&inputs, &settings).await;
+        show("forge", self.forge(&settings).await);
+        if let Some(head) = head {
+            if repository.git.signs() {
+                let signed = start::check_signer(repository, &settings, &head).await;
+                show("signing", health(signed.map(|()| "commits can be signed".to_owned())));
+            }
+            show("gate", health(self.gate(&settings, head).await));
+        }
+        Ok(())
+    }
+
+    async fn agents(&self, inputs: &Inputs, settings: &Settings) {
+        let (root, masker) = (&self.repository.root, Masker::of_environment());
+        let roster =
+            inputs.models(settings).await.map_err(Problems::from).and_then(|it| Roster::new(settings, root, it));
+        let roster = match roster {
+            Ok(roster) if roster.is_scripted() => {
+                return (self.show)("agents", Health::Fine("--runner plays every role".into()));
+            }
+            Ok(roster) => roster,
+            Err(problems) => return (self.show)("agents", Health::Broken(problems)),
+        };
+        let mut problems = Problems::default();
+        let prober = Prober { roster: &roster, settings, root, masker: &masker, interrupt: self.interrupt };
+        let probes = prober.probe(&Role::ALL, &mut problems).await;
+        let answered: Vec<_> =
+            probes.used.iter().map(|(entry, _)| entry).filter(|it| !probes.failures.contains_key(it)).collect();
+        if !problems.0.is_empty() {
+            return (self.show)("agents", Health::Broken(problems));
+        }
+        if !answered.is_empty() {
+            (self.show)("agents", Health::Fine(format!("these answer: {}", list(answered))));
+        }
+        for (entry, failure) in &probes.failures {
+            let problem = Problem::new(format!("{entry}: {}", failure.message));
+            (self.show)("agents", Health::Limited(problem.hint("a run passes it over, or waits for it")));
+        }
+    }
+
+    async fn forge(&self, settings: &Settings) -> Health {
+        let checked = match start::forge(self.repository, settings, &self.interrupt.supervisor) {
+            Some((kind, forge)) => match forge.check_sign_in(&self.interrupt.stop).await {
+                Ok(()) => Ok(format!("{} is signed in", kind.program())),
+                Err(Failure::Passing(problem) | Failure::Lasting(problem)) => Err(problem),
+            },
+            None if self.repository.origin().is_some() => Ok("none, so a run only pushes".to_owned()),
+            None => Err(Problem::new("there is no remote named origin").hint("git remote add origin URL")),
+        };
+        match checked {
+            Err(problem) if !settings.pushes() => {
+                Health::Limited(Problem { message: format!("only --push needs it: {problem}"), ..problem })
+            }
+            checked => health(checked),
+        }
+    }
+
+    /// Runs the gate on HEAD in a slot of its own, where nothing that git ignores can help it.
+    async fn gate(&self, settings: &Settings, head: Sha) -> Result<String> {
+        let gate = settings
+            .gate
+            .as_ref()
+            .ok_or_else(|| Problem::new("none is set").hint("implement-spec init, or give --gate"))?;
+        let (repository, Interrupt { supervisor, stop }) = (self.repository, self.interrupt);
+        let branch = repository.git.current_branch().await?.unwrap_or_else(|| "HEAD".to_owned());
+        let mut run = start::new_state(&branch, head.clone()).run;
+        start::choose_slots_folder(repository, settings, &mut run);
+        let slots = Slots::new(repository, repository.git.clone(), &run, Rc::new(drop));
+        let mut slot = SlotId(FIRST_TRIAL_SLOT);
+        while let Claim::Taken(_) = slots.claim(slot, &head).await? {
+            slot.0 += 1;
+        }
+        let (folder, errands) = (slots.path(slot), Errands { repository, settings, run: &run, supervisor, stop });
+        // One command, so that a service which `--prepare` starts is still there for the gate.
+        let prepare = settings
+            .prepare
+            .as_ref()
+            .map(|line| format!("sh -c {} || {{ echo '--prepare failed'; exit 1; }}; ", shell_word(line)));
+        let line = format!("{}sh -c {}", prepare.unwrap_or_default(), shell_word(gate));
+        let ran = errands.run(gate, &line, &folder, slot, Timed::Gate).await;
+
+        // Whatever is in the slot now is the gate's own output, and nobody's work.
+        let (git, status) = (slots.git(slot), slots.look(slot).await?);
+        git.drop_changes(status.operation).await?;
+        git.delete_untracked(&status.untracked.iter().map(String::as_str).collect::<Vec<_>>()).await?;
+        let remover = slots.remover(&run);
+        let removal = remover.plan(&folder, &repository.git.worktrees().await?).await;
+        let fate = remover.carry_out(&removal, "doctor", errands.teardown(&folder, slot)).await;
+
+        ran.map_err(|problem| problem.hint("if it passes in your checkout, a fresh one lacks something: install it with --prepare, or list it in .worktreeinclude"))?;
+        if !status.is_clean() {
+            let problem = Problem::new(format!(
+                "{gate} passes, and leaves changes that make it count as red: {}",
+                status.describe()
+            ));
+            return Err(problem.hint("commit those files, or add them to .gitignore"));
+        }
+        match fate {
+            Fate::Removed => Ok(format!("{gate} passes in a fresh slot")),
+            Fate::Kept(why) | Fate::Partial(why) => {
+                Err(Problem::in_file(&folder, format!("the gate passes, and its slot cannot be removed: {why}")))
+            }
+        }
+    }
+}
