@@ -3,11 +3,11 @@
 mod clean;
 mod demo;
 mod discard;
-mod promote;
 mod doctor;
 mod import;
 mod init;
 mod plan;
+mod promote;
 mod salvage;
 mod steer;
 

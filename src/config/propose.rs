@@ -144,7 +144,8 @@ mod tests {
     #[test]
     fn each_kind_of_project_gets_its_commands() {
         let jest = r#"{"scripts": {"test": "jest", "lint": "eslint ."}, "devDependencies": {"jest": "1"}}"#;
-        let cases: [(&[(&str, &str)], [&str; 3]); 9] = [
+        type File<'a> = (&'a str, &'a str);
+        let cases: [(&[File], [&str; 3]); 9] = [
             (&[("Cargo.toml", "[workspace]")], ["cargo test --workspace", "cargo test --workspace --test {stems}", ""]),
             (
                 &[("package.json", jest), ("pnpm-lock.yaml", "")],

@@ -140,6 +140,8 @@ fn max_cost_holds_across_starts_and_claude_is_handed_what_is_left() {
     assert!(stopped_because(&live).contains("--max-cost is reached"));
     let one_reply = spent(&live);
     assert!(one_reply > 0.0 && live.calls().is_empty());
+    live.cli(&[]).exits(4);
+    assert_eq!(live.launches().len(), 1);
 
     // Two checks and the implementer's two replies leave half a reply, so claude itself stops the reviewer.
     let limit = 4.5 * one_reply;
@@ -157,6 +159,7 @@ fn max_cost_holds_across_starts_and_claude_is_handed_what_is_left() {
 fn max_cost_needs_a_price_where_the_cli_reports_no_cost() {
     let Some(live) = live(&["codex"], &[CODEX]) else { return };
     live.run(&["--max-cost", "2"]).exits(3).says("the cost of openai/default is not known").says("prices.");
+    assert_eq!(live.launches().len(), 0);
 
     // A reply has 700 + 300 tokens of input and 40 of output, which at these prices is a dollar.
     live.configure(&[CODEX], "[prices]\n'openai/default' = { input = 1000, cached = 200, output = 6000 }");

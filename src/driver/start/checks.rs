@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::opening::{self, Opening};
-use super::probe::{Prober, Probes};
+use super::probe::{Prober, Probes, check_prices};
 use super::succession::{self, Succession};
 use super::{Checked, Inputs};
 use crate::agent::Roster;
@@ -144,12 +144,13 @@ pub(super) async fn run(
     }
     let Some(roster) = roster else { return Err(problems) };
     let roles = roles_needed(&settings, &graph);
-    check_agents(&settings, &roster, &roles, &mut problems);
+    let priced = check_agents(&settings, &roster, &roles, &mut problems);
+    let may_spend = priced && settings.max_cost.is_none_or(|limit| state.cost() < limit);
     let steered = !requests.is_empty() || !Inbox::new(paths).waiting().is_empty();
     let mut probes = Probes::default();
     if !settings.dry_run && (steered || !is_at_rest(state, &graph, &settings)) {
         problems.keep(check_signer(&repository, &settings, &head).await);
-        if !roster.is_scripted() {
+        if !roster.is_scripted() && may_spend {
             let prober =
                 Prober { roster: &roster, settings: &settings, root: &repository.root, masker: &masker, interrupt };
             probes = prober.probe(&roles, &mut problems).await;
@@ -296,7 +297,8 @@ fn roles_needed(settings: &Settings, graph: &Graph) -> Vec<Role> {
     Role::ALL.into_iter().filter(is_needed).collect()
 }
 
-fn check_agents(settings: &Settings, roster: &Roster, roles: &[Role], problems: &mut Problems) {
+/// False if `--max-cost` cannot be kept.
+fn check_agents(settings: &Settings, roster: &Roster, roles: &[Role], problems: &mut Problems) -> bool {
     let entries: BTreeSet<_> = roles.iter().filter_map(|role| roster.models.get(role)).flatten().collect();
     if let Some(adapter) = entries.first().and_then(|entry| roster.adapter(entry)).filter(|_| roster.is_scripted())
         && which::which(adapter.program()).is_err()
@@ -306,21 +308,8 @@ fn check_agents(settings: &Settings, roster: &Roster, roles: &[Role], problems: 
                 .hint("check its path, and `chmod +x` it"),
         );
     }
-    let is_unpriced = |entry: &&&crate::config::Entry| {
-        let priced = settings.tables.prices.contains_key(&format!("{}/{}", entry.provider, entry.model));
-        roster.adapter(entry).is_some_and(|adapter| !(adapter.reports_cost() || (priced && adapter.structured())))
-    };
-    let unpriced: BTreeSet<_> =
-        entries.iter().filter(is_unpriced).map(|it| format!("{}/{}", it.provider, it.model)).collect();
-    if let Some(example) = unpriced.first().filter(|_| settings.max_cost.is_some()) {
-        let hint = format!(
-            "give its dollars per million tokens in the settings, as prices.\"{example}\" = {{ input = 1.0, output = 8.0 }}, or use other models"
-        );
-        problems.push(
-            Problem::new(format!("--max-cost cannot be kept, since the cost of {} is not known", list(&unpriced)))
-                .hint(hint),
-        );
-    }
+    let costless = entries.into_iter().filter(|entry| roster.adapter(entry).is_some_and(|it| !it.reports_cost()));
+    problems.keep(check_prices(settings, roster, costless)).is_some()
 }
 
 /// Whether the start is sure enough to need no agent that none is asked. If one is needed after all, it fails as usual.

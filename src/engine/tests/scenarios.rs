@@ -25,6 +25,9 @@ enum Twist {
 }
 use Twist::*;
 
+/// The twists, the steps that follow from them, and how the run ends.
+type Case<'a> = (&'a [(&'static str, Twist)], &'a str, &'a str);
+
 const RED: Twist = Red(RedCause::Gate);
 const IMPORTANT: Twist = Finds(Severity::Important, FindingKind::Code);
 const BAD_REPORT: Twist = Rejected(Fault::Report);
@@ -169,7 +172,7 @@ impl Played {
 #[test]
 fn each_outcome_leads_to_its_next_step() {
     let fixture = Finds(Severity::Important, FindingKind::Fixture);
-    let cases: &[(&[(&str, Twist)], &str, &str)] = &[
+    let cases: &[Case] = &[
         (&[], "gate reviewer", "done"),
         (&[("01 gate", RED)], "gate start-gate fixer gate reviewer", "done"),
         (&[("01 gate", Red(RedCause::Checks))], "gate fixer gate reviewer", "done"),
@@ -214,7 +217,7 @@ fn each_outcome_leads_to_its_next_step() {
 #[test]
 fn the_end_of_run_has_one_fix_batch() {
     let finds = ("final final-reviewer", IMPORTANT);
-    let cases: &[(&[(&str, Twist)], &str, &str)] = &[
+    let cases: &[Case] = &[
         (&[], "gate final-reviewer", "done"),
         (&[finds], "gate final-reviewer fixer gate final-reviewer", "done"),
         (&[("final gate", RED)], "gate final-reviewer fixer gate final-reviewer", "done"),
