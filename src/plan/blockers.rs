@@ -194,7 +194,7 @@ impl Reader<'_> {
             Spelling::Title => is_strong && (separator.contains(';') || next.starts_with(char::is_uppercase)),
         };
         if !is_ticket && stands_alone && !next.starts_with(char::is_lowercase) && !denies(clause_end(prose)) {
-            self.listed.doubts.extend(found.ids.iter().map(|id| (TicketId::new(id.number()), self.line)));
+            self.listed.doubts.extend(found.ids.iter().map(|id| (*id, self.line)));
         }
         Ok(is_ticket)
     }

@@ -120,7 +120,8 @@ impl Names {
             let between = self.tickets.range(first..last).map(|(id, _)| *id);
             return Ok(Some(Reference { ids: between.chain([first, last]).collect(), spelling, rest: after }));
         }
-        let id = first.parse()?;
+        // How a sentence spells a number says nothing about the ticket's name.
+        let id = TicketId::new(first.parse::<TicketId>()?.number());
         // `02: Parse, then check` repeats the title, whose commas part nothing.
         let named = rest.trim_start_matches([' ', ':', '.', '-', '–', '—']);
         match self
