@@ -17,7 +17,7 @@ use crate::agent::{Prompts, Roster};
 use crate::config::Settings;
 use crate::engine::{Event, Lane, Sha, SlotId, digest};
 use crate::forge::{Forge, Kind};
-use crate::git::{Change, Git, Guard, Repository, quiet_environment};
+use crate::git::{Change, Git, Guard, Range, Repository, quiet_environment};
 use crate::plan::{Graph, Ticket};
 use crate::problem::Result;
 use crate::process::{Command, Masker, Services, Supervisor};
@@ -119,14 +119,35 @@ impl Context {
 
     /// A ticket's change is needed by its checks, its prompts and its merge, and is asked of git once.
     pub async fn diff(&self, from: &Sha, to: &Sha) -> Result<Rc<Vec<Change>>> {
-        if let Some((.., changes)) = self.diffs.borrow().iter().find(|(one, other, _)| one == from && other == to) {
-            return Ok(changes.clone());
+        if let Some(changes) = self.remembered(from, to) {
+            return Ok(changes);
         }
         let changes = Rc::new(if from == to { Vec::new() } else { self.git.diff(from, to).await? });
+        self.remember(from, to, changes.clone());
+        Ok(changes)
+    }
+
+    /// A job added `range` to `tip`. If the lane's change up to there is known, so is all of it now.
+    pub fn extend_diff(&self, since: &Sha, tip: &Sha, range: &Range) {
+        let earlier = if since == tip { Some(Rc::default()) } else { self.remembered(since, tip) };
+        if let Some((changes, head)) = earlier.and_then(|earlier| range.net_change(&earlier)).zip(range.commits.last())
+        {
+            self.remember(since, &head.sha, Rc::new(changes));
+        }
+    }
+
+    fn remembered(&self, from: &Sha, to: &Sha) -> Option<Rc<Vec<Change>>> {
+        self.diffs
+            .borrow()
+            .iter()
+            .find(|(one, other, _)| one == from && other == to)
+            .map(|(.., changes)| changes.clone())
+    }
+
+    fn remember(&self, from: &Sha, to: &Sha, changes: Rc<Vec<Change>>) {
         let mut diffs = self.diffs.borrow_mut();
         diffs.truncate(REMEMBERED_DIFFS);
-        diffs.push_front((from.clone(), to.clone(), changes.clone()));
-        Ok(changes)
+        diffs.push_front((from.clone(), to.clone(), changes));
     }
 }
 

@@ -72,9 +72,9 @@ impl Range {
         self.commits.iter().any(|commit| commit.parents.contains(from))
     }
 
-    /// The net change, if the commits form one line.
-    pub fn net_change(&self) -> Option<Vec<Change>> {
-        let mut net: BTreeMap<&str, Change> = BTreeMap::new();
+    /// The net change on top of `earlier`, if the commits form one line.
+    pub fn net_change(&self, earlier: &[Change]) -> Option<Vec<Change>> {
+        let mut net: BTreeMap<&str, Change> = earlier.iter().map(|change| (&*change.path, change.clone())).collect();
         for commit in &self.commits {
             let [_] = commit.parents[..] else { return None };
             for change in &commit.changes {

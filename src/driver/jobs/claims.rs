@@ -43,7 +43,11 @@ pub async fn left_branch(turn: &Turn<'_>, status: &Status, range: &mut Option<Ra
             .then(|| format!("rewound {branch} past {}", tip.short())),
         (_, Some(head)) => {
             let added = range.insert(turn.context.git.range(tip, head).await?);
-            (!added.starts_at(tip)).then(|| format!("rewound {branch} past {}", tip.short()))
+            if !added.starts_at(tip) {
+                return Ok(Some(format!("rewound {branch} past {}", tip.short())));
+            }
+            turn.context.extend_diff(&turn.job.since, tip, added);
+            None
         }
     })
 }
@@ -182,7 +186,7 @@ async fn deliver_tests(
     let slot = context.slots.path(turn.place.slot);
     let locked: BTreeSet<_> = report.locked.iter().map(|path| from_root(path, &slot)).collect();
     require!(!locked.is_empty(), "`locked` must name at least one test file");
-    let changes = match range.net_change() {
+    let changes = match range.net_change(&[]) {
         Some(changes) => changes,
         None => context.git.diff(&turn.place.commit, head).await?,
     };
