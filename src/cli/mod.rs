@@ -4,6 +4,7 @@ mod clean;
 mod demo;
 mod discard;
 mod doctor;
+mod help;
 mod import;
 mod init;
 mod plan;
@@ -38,6 +39,8 @@ enum Action {
     Import(import::Import),
     #[command(flatten)]
     Steer(steer::Steer),
+    #[command(flatten)]
+    Manual(help::Manual),
     /// Fast-forward this checkout to the result of its isolated run
     Promote(promote::Promote),
     /// Drop this checkout's isolated run, salvaging what was not promoted
@@ -96,7 +99,7 @@ impl Invocation {
     }
 }
 
-pub fn command() -> Command {
+fn definition() -> Command {
     let command = Action::augment_subcommands(config::add_flags(Command::new("implement-spec")));
     let with_settings = |subcommand: Command| {
         let (about, own) = (subcommand.get_about().cloned().unwrap_or_default(), subcommand.get_arguments().count());
@@ -109,10 +112,16 @@ pub fn command() -> Command {
         .version(env!("CARGO_PKG_VERSION"))
         .about("Turn a spec and its tickets into one reviewed pull request")
         .long_about(None)
+        .arg(help::flag_for_all())
+        .after_help(help::EXAMPLES)
 }
 
 pub fn main() -> ExitCode {
-    let exit = match command().try_get_matches() {
+    let exit = match help::shortened(definition()).try_get_matches() {
+        Ok(matches) if matches.get_flag(help::ALL) => {
+            ui::print(definition().render_long_help());
+            Exit::Done
+        }
         Ok(matches) => run(matches).unwrap_or_else(|problems| {
             ui::print(problems);
             Exit::Refused
@@ -146,6 +155,10 @@ fn run(matches: ArgMatches) -> Result<Exit, Problems> {
             Some(Action::Discard) => discard::run(&invocation).await,
             Some(Action::Clean(clean)) => clean.run(&invocation).await,
             Some(Action::Salvage) => salvage::run(&invocation).await,
+            Some(Action::Manual(manual)) => {
+                manual.print();
+                Ok(Exit::Done)
+            }
             Some(Action::Steer(steer)) => steer.run(&invocation).await,
         }
     })

@@ -12,12 +12,13 @@ use tokio_util::sync::CancellationToken;
 use super::checkpoint::Checkpoints;
 use super::context::Context;
 use super::jobs;
+use super::outlook::Outlook;
 use crate::engine::{Engine, Event, Finished, Job, JobId, JobKind, Lane, Next, Outcome, Stop, Verdict};
 use crate::problem::Problem;
 use crate::process::{Command, Input};
 use crate::store::{Inbox, RunLock, StateFile};
 
-/// How often the inbox is read, and the clock looked at after the machine has slept.
+/// How often the board is drawn, the inbox read, and the clock looked at after the machine has slept.
 const TICK: Duration = Duration::from_secs(1);
 const NOTIFY_LIMIT: Duration = Duration::from_secs(30);
 
@@ -27,6 +28,7 @@ pub struct Driver {
     pub(super) engine: Engine,
     pub(super) file: StateFile,
     pub(super) checkpoints: Option<Checkpoints>,
+    pub(super) outlook: Outlook,
     /// Up to when the run's wall time is counted.
     pub(super) counted: Instant,
     pub(super) _locks: Vec<RunLock>,
@@ -46,6 +48,9 @@ impl Driver {
         loop {
             let requests = self.read_inbox();
             self.adopt_plan().await;
+            if !self.context.settings.json {
+                self.context.journal.progress().show();
+            }
             if let Some(problem) = self.checkpoints.as_ref().and_then(Checkpoints::refusal) {
                 self.engine.stop(Stop::Refused(problem));
             }
@@ -60,9 +65,11 @@ impl Driver {
             next.cancel.iter().filter_map(|job| running.stops.get(job)).for_each(CancellationToken::cancel);
             next.start.into_iter().for_each(|job| self.spawn(job, stored, &mut running));
             if running.jobs.is_empty() && (next.wake.is_none() || stop.is_cancelled()) {
+                self.context.journal.progress().hide();
                 running.notices.join_all().await;
                 return;
             }
+            self.show_overview().await;
             self.wait(&mut running, next.wake).await;
         }
     }
@@ -76,6 +83,7 @@ impl Driver {
                 () = stop.cancelled(), if running.jobs.is_empty() => return,
                 () = tokio::time::sleep(left.unwrap_or(TICK).min(TICK)) => {}
             }
+            self.context.journal.tick();
             if left.is_some_and(|left| left <= TICK) || !inbox.waiting().is_empty() {
                 return;
             }
@@ -84,6 +92,7 @@ impl Driver {
             match outcome {
                 Ok(outcome) => {
                     running.stops.remove(&outcome.job);
+                    self.context.journal.progress().board.remove(outcome.job);
                     // An agent that an interrupt cut short stays recorded as started, just as after a crash.
                     let cut_short =
                         matches!(&outcome.result, Finished::Agent(run) if run.verdict == Verdict::Interrupted);
@@ -103,6 +112,7 @@ impl Driver {
             stop.cancel();
         }
         running.stops.insert(job.id, stop.clone());
+        self.show_job(&job);
         let state = matches!(job.kind, JobKind::Publish(_)).then(|| self.engine.state().clone());
         let accepted = self.checkpoints.as_ref().filter(|_| state.is_some()).map(Checkpoints::is_accepted);
         running.jobs.spawn_local(async move {

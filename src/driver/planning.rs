@@ -33,6 +33,7 @@ impl Driver {
         if at_a_terminal && !settings.unattended && !settings.only_plans() {
             // From here on the files are the plan, so that no later start writes over a person's edits.
             self.store();
+            context.journal.progress().hide();
             let earlier = store::earlier_runs(&context.repository).await?;
             let view = PlanView::new(&graph, self.engine.state(), self.engine.policy(), History::of(&earlier));
             let question =

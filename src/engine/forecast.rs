@@ -77,6 +77,19 @@ impl History {
         }
     }
 
+    /// Scales the assumed times by how the measured ones compare with their own defaults.
+    pub fn paced(mut self) -> Self {
+        let is_assumed = |name: String| self.assumed.contains(&name);
+        let (assumed, measured): (Vec<_>, Vec<_>) =
+            ASSUMED.iter().partition(|(role, ..)| is_assumed(format!("{role} time")));
+        let pace = mean(measured.iter().map(|(role, default, _)| self.minutes[role] / default)).unwrap_or(1.0);
+        if is_assumed("gate time".to_owned()) {
+            self.gate_minutes *= pace;
+        }
+        self.minutes.extend(assumed.iter().map(|(role, default, _)| (*role, default * pace)));
+        self
+    }
+
     /// What is left of the run in `state`. A job that is under way counts as if it had just begun.
     pub fn forecast(&self, state: &State, graph: &Arc<Graph>, policy: &Policy) -> Forecast {
         let mut state = state.clone();

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{Candidate, CliFailure, Finding, JobId, Landing, Lane, Missing, Red, Session, Sha, SlotId, Tests, Usage};
-use crate::config::{Entry, Role};
+use crate::config::{Entry, Role, Settings, Timed};
 use crate::plan::{Draft, TicketId};
 use crate::problem::Problem;
 
@@ -110,6 +111,12 @@ pub struct AgentJob {
     pub budget: Option<f64>,
     /// Start no agent: look at what the one of this job left before the driver stopped.
     pub recover: Option<JobId>,
+}
+
+impl AgentJob {
+    pub fn limit(&self, settings: &Settings) -> Duration {
+        settings.limit(Timed::Role(self.role)) * (1 << self.timeouts.min(4))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]

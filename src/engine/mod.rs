@@ -24,6 +24,7 @@ mod tests;
 mod tickets;
 mod train;
 mod usage;
+mod waits;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -40,6 +41,7 @@ pub use resume::{BranchFacts, Facts, digest};
 pub use state::*;
 pub use steer::Request;
 pub use usage::*;
+pub use waits::Wait;
 
 use crate::config::Role;
 use crate::plan::{Graph, TicketId};
@@ -112,6 +114,11 @@ impl Engine {
 
     pub fn state(&self) -> &State {
         &self.state
+    }
+
+    /// The known cost so far, in US dollars.
+    pub fn cost(&self) -> f64 {
+        self.cost
     }
 
     pub fn policy(&self) -> &Policy {

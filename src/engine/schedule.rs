@@ -210,7 +210,7 @@ impl Engine {
         self.queue.in_flight.iter().filter(competes).count() >= self.policy.max_slots()
     }
 
-    fn overlaps_one_in_flight(&self, id: TicketId) -> bool {
+    pub(super) fn overlaps_one_in_flight(&self, id: TicketId) -> bool {
         let Some(ticket) = self.graph.get(id) else { return false };
         let beneath = self.unlanded_ancestors(id);
         let others = self.queue.in_flight.iter().filter(|other| !beneath.contains(other));

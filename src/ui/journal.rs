@@ -1,6 +1,6 @@
 //! Where events go: the ledger, the event log, the findings files and stderr.
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::os::unix::fs::MetadataExt;
@@ -10,10 +10,12 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
+use super::progress::Progress;
 use super::sentences::{is_passing, sentences};
-use crate::engine::Event;
+use crate::engine::{Event, JobId};
 use crate::process::Masker;
 use crate::store::Paths;
+use crate::text::shorten;
 
 /// One line of `events.jsonl`.
 #[derive(Debug, Serialize, Deserialize)]
@@ -31,6 +33,7 @@ pub struct Journal {
     /// Events also go to stdout.
     as_json: bool,
     sink: RefCell<Sink>,
+    progress: RefCell<Progress>,
 }
 
 enum Sink {
@@ -72,6 +75,7 @@ impl Journal {
             masker,
             zone: TimeZone::system(),
             as_json: false,
+            progress: RefCell::default(),
             sink: RefCell::new(Sink::Held(Vec::new())),
         }
     }
@@ -91,19 +95,39 @@ impl Journal {
 
     pub fn record(&self, event: Event) {
         let time = Timestamp::now();
-        for sentence in sentences(&event) {
-            let line = format!(
-                "{} {}\n",
-                time.to_zoned_datetime(self.zone.clone()).strftime("%H:%M:%S"),
-                self.masker.mask(&sentence)
-            );
-            io::stderr().write_all(line.as_bytes()).ok();
+        if !(is_passing(&event) && self.progress.borrow().is_live()) {
+            sentences(&event).iter().for_each(|sentence| self.say(time, sentence));
         }
         let timed = Timed { time, event };
         if self.as_json {
             super::print(self.json(&timed) + "\n");
         }
         self.store(timed);
+    }
+
+    fn say(&self, time: Timestamp, sentence: &str) {
+        let clock = time.to_zoned_datetime(self.zone.clone()).strftime("%H:%M:%S").to_string();
+        self.progress().line(&format!("{} {}", console::style(clock).for_stderr().dim(), self.masker.mask(sentence)));
+    }
+
+    pub fn progress(&self) -> RefMut<'_, Progress> {
+        self.progress.borrow_mut()
+    }
+
+    /// Draws the board again, or gives a sign of life if one is due.
+    pub fn tick(&self) {
+        let heartbeat = self.progress().refresh();
+        heartbeat.into_iter().for_each(|line| self.say(Timestamp::now(), &line));
+    }
+
+    /// What a job is doing now. It is shown at the next tick, and not stored.
+    pub fn action(&self, job: JobId, text: &str) {
+        let mut progress = self.progress();
+        if progress.is_live()
+            && let Some(row) = progress.board.row(job)
+        {
+            row.action = shorten(&self.masker.mask(text), 300);
+        }
     }
 
     /// For an event that the caller shows by itself.

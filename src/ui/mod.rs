@@ -1,9 +1,11 @@
 //! What people read: the ledger, progress, the summary and the pages. It renders and decides nothing.
 
+mod board;
 mod facts;
 mod journal;
 mod page;
 mod plan;
+mod progress;
 mod questions;
 mod review;
 mod sentences;
@@ -11,6 +13,7 @@ mod summary;
 
 use std::io::Write;
 
+pub use board::{Overview, Row};
 pub use facts::pr_facts;
 pub use journal::Journal;
 pub use plan::{PlanView, mermaid};

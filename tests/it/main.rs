@@ -23,4 +23,5 @@ mod ship;
 mod slots;
 mod stored;
 mod support;
+mod terminal;
 mod trust;

@@ -1,10 +1,9 @@
 //! Starting from what users have: a spec alone, a task file, a settings file.
 
-use std::io::Write;
-
 use serde_json::{Value, json};
 
-use crate::support::project::{BINARY, Project, wait_until};
+use crate::support::project::{BINARY, Project};
+use crate::support::terminal::Terminal;
 
 /// The planner's report field for tickets with these blockers.
 fn planned(blocked_by: &[&[u32]]) -> String {
@@ -84,19 +83,14 @@ fn on_a_terminal_the_plan_waits_for_a_yes_and_takes_the_persons_edits() {
         let project = Project::new(0);
         with_settings(&project, "");
         project.script("plan.planner", &planned(&[&[], &[]]));
-        let terminal = nix::pty::openpty(None, None).unwrap();
         let mut command = project.command(BINARY);
-        command.args(["--spec", "spec.md"]).stdin(terminal.slave.try_clone().unwrap()).stderr(terminal.slave);
-        let mut driver = command.stdout(std::process::Stdio::null()).spawn().unwrap();
-        drop(command);
-        let (mut keyboard, screen) = (std::fs::File::from(terminal.master), project.rig.join("screen"));
-        let (mut from, mut to) = (keyboard.try_clone().unwrap(), std::fs::File::create(&screen).unwrap());
-        std::thread::spawn(move || std::io::copy(&mut from, &mut to));
-        wait_until("the question", || project.read(&screen).contains("Build them? [Y/n]"));
-        assert!(project.read(&screen).contains("Critical path") && project.calls().len() == 1);
+        command.args(["--spec", "spec.md"]);
+        let terminal = Terminal::run(command, 80);
+        terminal.wait_for("Build them? [Y/n]");
+        assert!(terminal.screen().contains("Critical path") && project.calls().len() == 1);
         project.sh("rm .agent/tickets/02-*");
-        keyboard.write_all(answer.as_bytes()).unwrap();
-        assert_eq!(driver.wait().unwrap().code(), Some(exit));
+        terminal.type_in(answer);
+        assert_eq!(terminal.finish(), Some(exit));
         project.cli(&[]).exits(0).says("1 of 1 ticket landed");
     }
 }

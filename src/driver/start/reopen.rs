@@ -200,7 +200,15 @@ pub async fn assemble(
         file.save(engine.state())?;
         locks.remove(0);
     }
-    Ok(Driver { context: Rc::new(context), engine, file, checkpoints: None, counted: Instant::now(), _locks: locks })
+    Ok(Driver {
+        context: Rc::new(context),
+        engine,
+        file,
+        checkpoints: None,
+        outlook: Default::default(),
+        counted: Instant::now(),
+        _locks: locks,
+    })
 }
 
 pub fn environment(

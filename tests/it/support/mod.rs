@@ -8,3 +8,4 @@ mod programs;
 
 pub use programs::need;
 pub mod project;
+pub mod terminal;
