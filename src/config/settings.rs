@@ -138,6 +138,9 @@ pub struct Settings {
     #[arg(long, help_heading = SLOTS, hide_short_help = true)]
     pub keep_slots: bool,
 
+    #[command(flatten)]
+    pub launch: super::Launching,
+
     #[arg(skip)]
     pub tables: Tables,
 }

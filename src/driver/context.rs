@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+use super::launch::Launcher;
 use super::own_files::OwnFiles;
 use super::protect::Protected;
 use super::start::Spec;
@@ -78,6 +79,7 @@ pub struct Context {
     pub paths: Paths,
     pub journal: Rc<Journal>,
     pub supervisor: Supervisor,
+    pub launcher: Launcher,
     pub masker: Masker,
     pub roster: Roster,
     pub prompts: Prompts,

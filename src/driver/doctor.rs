@@ -4,9 +4,10 @@ use std::rc::Rc;
 
 use super::Interrupt;
 use super::errand::Errands;
+use super::launch::{Launcher, Work};
 use super::start::{self, Inputs, Prober};
 use crate::agent::Roster;
-use crate::config::{Role, Settings, Timed};
+use crate::config::{Role, Settings};
 use crate::engine::{Sha, SlotId};
 use crate::forge::Failure;
 use crate::git::Repository;
@@ -57,7 +58,13 @@ impl Doctor<'_> {
                 return Ok(());
             }
         };
-        self.agents(&inputs, &settings).await;
+        let masker = Masker::of_environment();
+        let launcher = Launcher::new(repository, &settings, None, &self.interrupt.supervisor, &masker);
+        if let Err(problems) = launcher.check(&self.interrupt.stop).await {
+            show("jobs", Health::Broken(problems));
+            return Ok(());
+        }
+        self.agents(&inputs, &settings, &launcher).await;
         show("forge", self.forge(&settings).await);
         if let Some(head) = head {
             if repository.git.signs() {
@@ -69,7 +76,7 @@ impl Doctor<'_> {
         Ok(())
     }
 
-    async fn agents(&self, inputs: &Inputs, settings: &Settings) {
+    async fn agents(&self, inputs: &Inputs, settings: &Settings, launcher: &Launcher) {
         let (root, masker) = (&self.repository.root, Masker::of_environment());
         let roster =
             inputs.models(settings).await.map_err(Problems::from).and_then(|it| Roster::new(settings, root, it));
@@ -81,7 +88,7 @@ impl Doctor<'_> {
             Err(problems) => return (self.show)("agents", Health::Broken(problems)),
         };
         let mut problems = Problems::default();
-        let prober = Prober { roster: &roster, settings, root, masker: &masker, interrupt: self.interrupt };
+        let prober = Prober { roster: &roster, settings, root, masker: &masker, launcher, interrupt: self.interrupt };
         let probes = prober.probe(&Role::ALL, &mut problems).await;
         let answered: Vec<_> =
             probes.used.iter().map(|(entry, _)| entry).filter(|it| !probes.failures.contains_key(it)).collect();
@@ -135,8 +142,10 @@ impl Doctor<'_> {
             .prepare
             .as_ref()
             .map(|line| format!("sh -c {} || {{ echo '--prepare failed'; exit 1; }}; ", shell_word(line)));
+        // `--prepare` keeps the network that the sandbox may cut for the gate.
+        let work = if prepare.is_some() { Work::Prepare } else { Work::Gate };
         let line = format!("{}sh -c {}", prepare.unwrap_or_default(), shell_word(gate));
-        let ran = errands.run(gate, &line, &folder, slot, Timed::Gate).await;
+        let ran = errands.run(gate, &line, &folder, slot, work).await;
 
         // Whatever is in the slot now is the gate's own output, and nobody's work.
         let (git, status) = (slots.git(slot), slots.look(slot).await?);

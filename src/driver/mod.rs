@@ -10,6 +10,7 @@ mod errand;
 mod finish;
 pub mod isolate;
 mod jobs;
+mod launch;
 mod outlook;
 mod own_files;
 mod patience;

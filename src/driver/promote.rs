@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::clean::reporter;
 use super::errand::Errands;
+use super::launch::Work;
 use super::start::{self, Inputs};
 use super::{Interrupt, isolate};
 use crate::config::Timed;
@@ -125,7 +126,7 @@ impl Promoting<'_> {
             let errands = Errands { repository, settings: &settings, run, supervisor, stop };
             let red =
                 |problem: Problem| problem.hint(format!("nothing is promoted; commit a fix in {place}, and try again"));
-            errands.run("the gate", gate, &repository.root, SlotId::FIRST, Timed::Gate).await.map_err(red)?;
+            errands.run("the gate", gate, &repository.root, SlotId::FIRST, Work::Gate).await.map_err(red)?;
             let after = git.status().await?;
             if !after.is_clean() || after.head.as_ref() != Some(&to) {
                 return Err(

@@ -54,6 +54,16 @@ pub enum Event {
         seconds: f64,
         record: String,
     },
+    /// The job waits in a cluster's queue, and its time limit has not begun.
+    Queued {
+        job: JobId,
+        lane: Lane,
+    },
+    /// It has started, or was cancelled.
+    Dequeued {
+        job: JobId,
+        lane: Lane,
+    },
     /// A job ended with no result, and is done again if it is still wanted.
     JobDropped {
         job: JobId,

@@ -29,7 +29,6 @@ impl Engine {
             return None;
         }
         let away = self.gates.first_slot_misleads || self.gates.doubted.contains(&commit);
-        let head = if away && head == Head::PrBranch { Head::Detached } else { head };
         self.find_place(lane, commit, head, away).map(|place| JobKind::Gate(place, job))
     }
 

@@ -12,6 +12,8 @@ pub struct Policy {
     pub parallel: usize,
     pub gate_jobs: usize,
     pub eager: bool,
+    /// No job runs in slot 1.
+    pub spare_first_slot: bool,
     pub push: bool,
     /// A push is followed by a pull request.
     pub forge: bool,
@@ -36,6 +38,7 @@ impl Policy {
             parallel,
             gate_jobs: parallel,
             eager: false,
+            spare_first_slot: false,
             push: false,
             forge: false,
             draft_on_block: false,

@@ -13,7 +13,9 @@ pub(super) struct Pool {
 impl Engine {
     /// A free slot for the lane, if there is one. `away` rules out slot 1.
     pub(super) fn find_place(&self, lane: Lane, commit: Sha, head: Head, away: bool) -> Option<Place> {
-        let work = self.work(lane);
+        let (work, spared) = (self.work(lane), self.policy.spare_first_slot);
+        let away = away || spared;
+        let head = if away && head == Head::PrBranch { Head::Detached } else { head };
         let on_branch = matches!(head, Head::Branch | Head::BranchOrAhead);
         if let Some(slot) = work.slot.filter(|_| work.pinned && on_branch) {
             return self.is_vacant(slot).then_some(Place { slot, commit, head, keep: true });
@@ -25,7 +27,7 @@ impl Engine {
 
         let numbers = (1..).map(SlotId).filter(|slot| !self.pool.taken.contains(slot));
         let free: Vec<_> = numbers
-            .take(self.policy.max_slots().max(if away { 2 } else { 1 }))
+            .take((self.policy.max_slots() + usize::from(spared)).max(if away { 2 } else { 1 }))
             .filter(|slot| self.is_vacant(*slot) && !pinned.contains(slot) && !(away && *slot == SlotId::FIRST))
             .collect();
         let own = if lane == Lane::Final { Some(SlotId::FIRST) } else { work.slot };

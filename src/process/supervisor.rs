@@ -47,7 +47,7 @@ impl Supervisor {
         self.hurried.cancel();
     }
 
-    pub(super) fn hurried(&self) -> &CancellationToken {
+    pub fn hurried(&self) -> &CancellationToken {
         &self.hurried
     }
 

@@ -30,7 +30,10 @@ fn spent(usage: &Usage) -> String {
 
 /// Whether the event is only progress, which the ledger leaves out.
 pub fn is_passing(event: &Event) -> bool {
-    matches!(event, Event::AgentStarted { .. } | Event::GateStarted { .. })
+    matches!(
+        event,
+        Event::AgentStarted { .. } | Event::GateStarted { .. } | Event::Queued { .. } | Event::Dequeued { .. }
+    )
 }
 
 /// Each is one line with nothing in it that a terminal would obey.
@@ -60,6 +63,8 @@ fn sentence(event: &Event) -> Option<String> {
         Event::AgentEnded { lane, role, entry, seconds, usage, result, .. } => {
             about(*lane, format!("{role} ran on {entry} for {}{}; {result}", duration(*seconds), spent(usage)))
         }
+        Event::Queued { lane, .. } => about(*lane, "queued on the cluster"),
+        Event::Dequeued { lane, .. } => about(*lane, "no longer queued"),
         Event::Concern { lane, role, text } => about(*lane, format!("the {role} notes: {text}")),
         Event::GateStarted { lane, commit, slot, .. } => {
             about(*lane, format!("the gate starts on {} in slot {slot}", commit.short()))

@@ -52,7 +52,10 @@ impl Adapter for Claude {
     }
 
     fn state_paths(&self, home: &Path) -> Vec<PathBuf> {
-        vec![home.join(".claude"), home.join(".claude.json")]
+        [home.join(".claude"), home.join(".claude.json")]
+            .into_iter()
+            .chain(super::folder_in("CLAUDE_CONFIG_DIR"))
+            .collect()
     }
 
     fn key_variables(&self) -> &[&str] {

@@ -56,7 +56,7 @@ impl Adapter for Codex {
     }
 
     fn state_paths(&self, home: &Path) -> Vec<PathBuf> {
-        vec![home.join(".codex")]
+        [home.join(".codex")].into_iter().chain(super::folder_in("CODEX_HOME")).collect()
     }
 
     fn key_variables(&self) -> &[&str] {

@@ -151,6 +151,10 @@ pub struct Ending {
     pub denied: Option<String>,
 }
 
+fn folder_in(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable).map(PathBuf::from).filter(|folder| folder.is_absolute())
+}
+
 fn entries(provider: &str, choices: &[(&str, &str)]) -> Vec<Entry> {
     let entry = |&(model, effort): &(&str, &str)| Entry {
         provider: provider.to_owned(),

@@ -27,7 +27,9 @@ impl Adapter for Opencode {
     }
 
     fn state_paths(&self, home: &Path) -> Vec<PathBuf> {
-        [".local/share", ".local/state", ".cache", ".config"].map(|base| home.join(base).join("opencode")).into()
+        let bases = [("DATA", ".local/share"), ("STATE", ".local/state"), ("CACHE", ".cache"), ("CONFIG", ".config")];
+        let base = |(kind, usual)| super::folder_in(&format!("XDG_{kind}_HOME")).unwrap_or_else(|| home.join(usual));
+        bases.map(|it| base(it).join("opencode")).into()
     }
 
     fn key_variables(&self) -> &[&str] {

@@ -14,6 +14,7 @@ use crate::agent::replay;
 use crate::agent::report::{self, Form, Report};
 use crate::config::{Role, Timed};
 use crate::driver::context::Context;
+use crate::driver::launch::{Failure, Work};
 use crate::engine::{
     AgentJob, AgentRun, CliFailure, FailureKind, Fault, Finished, Head, JobId, Lane, Place, Sha, Spent, Task, Verdict,
 };
@@ -113,7 +114,11 @@ impl Turn<'_> {
         // With other jobs about, the change may be theirs: that can cost a rerun, but never the ticket.
         let changed_shared = stay.visit.saw_a_breach() && (stay.visit.is_alone() || self.job.reason.is_none());
         drop(stay);
-        let judged = self.judge(status, Some(called), changed_shared).await?;
+        let judged = match called.unfinished {
+            Some(Failure::Lasting(problem)) => return Err(problem.into()),
+            Some(Failure::Lost(_)) => self.judge_cut_short(status).await?,
+            Some(Failure::Io(_)) | None => self.judge(status, called, changed_shared).await?,
+        };
         if matches!(judged.verdict, Verdict::Rejected(..) | Verdict::CliFailed(_) | Verdict::GaveUp { .. }) {
             slot::check_disk(context, self.place.slot)?;
         }
@@ -140,8 +145,9 @@ impl Turn<'_> {
             command.env("IMPLEMENT_SPEC_MODEL", job.entry.to_string()).input(Input::File(self.files.prompt.clone()));
         let mut log = Log::create(&self.files.log, context.masker.clone()).about(&self.files.log)?;
         log.note(&format!("{} {} on {}, started {:.0}", heading(id), job.role, job.entry, Timestamp::now()));
+        let work = Work::Agent { role: job.role, adapter: self.adapter, report: &self.files.report };
         let watch = Watch {
-            supervisor: &context.supervisor,
+            launch: context.launcher.launch(work, Some(self.place.slot)),
             adapter: self.adapter,
             masker: &context.masker,
             max_silence: settings.max_silence,
@@ -166,12 +172,18 @@ impl Turn<'_> {
             let judged = Judged { verdict: Verdict::Interrupted, status };
             return Ok((None, self.place.keep.then_some(judged)));
         }
-        let judged = self.judge(status, None, false).await?;
+        context.launcher.collect(&self.files.report)?;
+        Ok((spent, Some(self.judge_cut_short(status).await?)))
+    }
+
+    /// For an agent whose end nobody saw.
+    async fn judge_cut_short(&self, status: Status) -> Attempted<Judged> {
+        let judged = self.judge(status, Called::default(), false).await?;
         let verdict = match judged.verdict {
             Verdict::Rejected(..) | Verdict::CliFailed(_) => Verdict::Interrupted,
             verdict => verdict,
         };
-        Ok((spent, Some(Judged { verdict, ..judged })))
+        Ok(Judged { verdict, ..judged })
     }
 
     fn spent_in_log(&self, heading: &str) -> Spent {
@@ -190,9 +202,8 @@ impl Turn<'_> {
         Spent { seconds, usage: ending.usage, session: ending.session.filter(|_| self.adapter.continues()) }
     }
 
-    /// `called` is `None` when the agent ran under an earlier driver.
-    async fn judge(&self, status: Status, called: Option<Called>, changed_shared: bool) -> Attempted<Judged> {
-        let Called { ending, timed_out } = called.unwrap_or(Called { ending: Default::default(), timed_out: false });
+    async fn judge(&self, status: Status, called: Called, changed_shared: bool) -> Attempted<Judged> {
+        let Called { ending, timed_out, .. } = called;
         let report = self.read_report();
         let outside_cause =
             ending.failure.clone().filter(|it| !matches!(it.kind, FailureKind::Other | FailureKind::Denied));

@@ -8,8 +8,9 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::cli::{Adapter, Ending, Step};
+use crate::driver::launch::{Failure, Launch};
 use crate::engine::{CliFailure, FailureKind};
-use crate::process::{Command, Exit, Lines, Masker, Pipe, Supervisor};
+use crate::process::{Command, Exit, Lines, Masker, Pipe};
 use crate::text::{decode, one_line, shorten};
 use crate::ui::duration;
 
@@ -18,7 +19,7 @@ const LINGER: Duration = Duration::from_secs(10);
 const STDERR_KEPT: usize = 8 * 1024;
 
 pub struct Watch<'a> {
-    pub supervisor: &'a Supervisor,
+    pub launch: Launch<'a>,
     pub adapter: &'a dyn Adapter,
     pub masker: &'a Masker,
     pub max_silence: Duration,
@@ -27,9 +28,12 @@ pub struct Watch<'a> {
     pub stop: &'a CancellationToken,
 }
 
+#[derive(Default)]
 pub struct Called {
     pub ending: Ending,
     pub timed_out: bool,
+    /// Why the CLI has no exit of its own.
+    pub unfinished: Option<Failure>,
 }
 
 #[derive(Clone, Copy)]
@@ -52,7 +56,7 @@ impl Watch<'_> {
                 end.cancel();
             }
         };
-        let running = self.supervisor.stream(command, &end, |pipe, bytes| {
+        let running = self.launch.run(command, &end, |pipe, bytes| {
             sink(pipe, bytes);
             match pipe {
                 Pipe::Out if structured => lines.feed(bytes, |line| reader.line(line, &mut seen)),
@@ -65,13 +69,15 @@ impl Watch<'_> {
         });
         let went_quiet = Cell::new(false);
         let watchdog = async {
+            self.launch.started().await;
+            activity.set(Activity { last: Instant::now(), ..activity.get() });
             self.silence(&activity).await;
             went_quiet.set(true);
             end.cancel();
             std::future::pending().await
         };
         let exit = tokio::select! {
-            exit = running => exit,
+            ran = running => ran.map(|(exit, _)| exit),
             never = watchdog, if structured => never,
         };
         lines.finish(|line| reader.line(line, &mut |_| {}));
@@ -92,7 +98,8 @@ impl Watch<'_> {
         if let Some(failure) = &mut ending.failure {
             failure.message = shorten(&one_line(&self.masker.mask(&failure.message)), 1000);
         }
-        Called { ending, timed_out: matches!(exit, Ok(Exit::TimedOut)) && !activity.get().finished }
+        let timed_out = matches!(exit, Ok(Exit::TimedOut)) && !activity.get().finished;
+        Called { ending, timed_out, unfinished: exit.err() }
     }
 
     /// Returns once the agent has been quiet for too long.

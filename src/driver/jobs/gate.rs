@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Abort, Attempted, inspect, slot};
 use crate::config::Timed;
 use crate::driver::context::Context;
+use crate::driver::launch::Work;
 use crate::driver::test_command;
 use crate::engine::{Finding, Finished, GateJob, GateRun, Head, Lane, Place, Purpose, Red, RedCause, Sha, SlotId};
 use crate::git::Status;
@@ -59,13 +60,19 @@ impl<'a> Record<'a> {
         Ok(Self { context, path, log })
     }
 
-    async fn run(&mut self, line: &str, lane: Lane, slot: SlotId, stop: &CancellationToken) -> Attempted<Ran> {
+    async fn run(
+        &mut self,
+        work: Work<'_>,
+        line: &str,
+        lane: Lane,
+        slot: SlotId,
+        stop: &CancellationToken,
+    ) -> Attempted<Ran> {
         let (context, limit) = (self.context, self.context.settings.limit(Timed::Gate));
         self.log.note(&format!("command: {line}"));
-        let running = context
-            .supervisor
-            .stream(context.shell(line, slot, Some(lane), limit), stop, |pipe, bytes| self.log.write(pipe, bytes));
-        let exit = running.await.about(&context.slots.path(slot))?;
+        let (launch, command) =
+            (context.launcher.launch(work, Some(slot)), context.shell(line, slot, Some(lane), limit));
+        let (exit, _) = launch.run(command, stop, |pipe, bytes| self.log.write(pipe, bytes)).await?;
         self.log.note(&match exit {
             Exit::Code(code) => format!("exit: {code}"),
             Exit::TimedOut => format!("exit: timed out after {}", duration(limit.as_secs_f64())),
@@ -95,7 +102,13 @@ pub async fn run_tests(
     let Some(line) = test_line(context, files) else { return Ok(None) };
     let mut record = Record::start(context, lane, "test", commit)?;
     let stay = slot::Stay::begin(context, lane, place).await?;
-    let ran = record.run(&line, lane, place.slot, stop).await?;
+    let ran = loop {
+        match record.run(Work::Test, &line, lane, place.slot, stop).await {
+            // Its wrapper lost it, which is no reason to pay for the agent again.
+            Err(Abort(Finished::Cancelled)) if !stop.is_cancelled() => {}
+            ran => break ran?,
+        }
+    };
     record.finish()?;
     Ok(Some((ran, stay.end().await?.ok_or_else(|| lost_its_slot(&stay, &line))?)))
 }
@@ -195,7 +208,8 @@ impl Gate<'_> {
         let (mut retries, mut spared_a_kill) = (self.context.settings.gate_retries, false);
         loop {
             let stay = slot::Stay::begin(self.context, self.lane, self.place).await?;
-            let ran = self.record.run(line, self.lane, self.place.slot, self.stop).await?;
+            let work = if counts { Work::Gate } else { Work::Test };
+            let ran = self.record.run(work, line, self.lane, self.place.slot, self.stop).await?;
             self.runs += u32::from(counts);
             let before = self.status.branch.clone();
             self.status = stay.end().await?.ok_or_else(|| lost_its_slot(&stay, line))?;

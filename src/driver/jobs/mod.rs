@@ -15,6 +15,7 @@ mod tidy;
 use tokio_util::sync::CancellationToken;
 
 use super::context::Context;
+use super::launch::Failure;
 use crate::engine::{Finished, Job, JobKind, Outcome, State, Stop};
 use crate::problem::Problem;
 use crate::workspace::Obstacle;
@@ -43,6 +44,16 @@ impl From<Obstacle> for Abort {
     }
 }
 
+impl From<Failure> for Abort {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Io(error) => Problem::new(error).into(),
+            Failure::Lost(_) => Abort(Finished::Cancelled),
+            Failure::Lasting(problem) => problem.into(),
+        }
+    }
+}
+
 impl Abort {
     fn refused(problem: Problem) -> Self {
         Abort(Finished::Failed(Stop::Refused(problem)))
@@ -53,8 +64,10 @@ impl Abort {
 pub async fn perform(context: &Context, job: &Job, state: Option<&State>, stop: &CancellationToken) -> Outcome {
     let clean = |result| (result, false);
     let lane = job.lane;
+    let admitted = context.launcher.admit(job).await;
     let attempted = match (&job.kind, state) {
         _ if stop.is_cancelled() => Err(Abort(Finished::Cancelled)),
+        _ if let Err(problem) = &admitted => Err(problem.clone().into()),
         (JobKind::Agent(place, agent), _) => agent::run(context, job.id, lane, place, agent, stop).await,
         (JobKind::Gate(place, gate), _) => gate::run(context, lane, place, gate, stop).await,
         (JobKind::Merge { onto, tip, since, locks }, _) => {

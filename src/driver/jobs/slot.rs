@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Abort, Attempted};
 use crate::config::Timed;
 use crate::driver::context::Context;
+use crate::driver::launch::Work;
 use crate::engine::{Finished, Lane, Place, SlotId};
 use crate::git::{Status, Visit};
 use crate::problem::{AboutFile, Problem};
@@ -43,11 +44,9 @@ async fn prepare(context: &Context, lane: Lane, slot: SlotId, stop: &Cancellatio
         set_aside_earlier(&[&path])?;
         let mut log = Log::create(&path, context.masker.clone()).about(&path)?;
         let command = context.shell(line, slot, Some(lane), context.settings.limit(Timed::Prepare));
-        let served = context
-            .guard
-            .trusting(context.supervisor.serve(command, stop, |pipe, bytes| log.write(pipe, bytes)))
-            .await?;
-        let (exit, services) = served.about(&context.slots.path(slot))?;
+        let launch = context.launcher.launch(Work::Prepare, Some(slot));
+        let (exit, services) =
+            context.guard.trusting(launch.run(command, stop, |pipe, bytes| log.write(pipe, bytes))).await??;
         log.finish().about(&path)?;
         if !exit.success() {
             let (said, path) = (Log::tail(&path, 500).unwrap_or_default(), context.paths.shown(&path));
@@ -73,6 +72,8 @@ pub struct Stay<'a> {
 impl<'a> Stay<'a> {
     pub async fn begin(context: &'a Context, lane: Lane, place: &'a Place) -> Attempted<Self> {
         context.guard.mend().await?;
+        // If the stay is cut short, nobody looks at the slot afterwards.
+        context.slots.forget_status(place.slot);
         Ok(Self { context, lane, place, hidden: hidden_files(context, place).await?, visit: context.guard.visit() })
     }
 

@@ -12,6 +12,7 @@ use super::succession::{self, Succession};
 use super::{Checked, Inputs};
 use crate::agent::Roster;
 use crate::config::{ForgeChoice, Role, Settings, Timed};
+use crate::driver::launch::Launcher;
 use crate::driver::signals::Interrupt;
 use crate::engine::{Lane, Phase, Request, Sha, SlotId, Stage, State, digest};
 use crate::forge::{Failure, Forge, Kind};
@@ -148,11 +149,20 @@ pub(super) async fn run(
     let may_spend = priced && settings.max_cost.is_none_or(|limit| state.cost() < limit);
     let steered = !requests.is_empty() || !Inbox::new(paths).waiting().is_empty();
     let mut probes = Probes::default();
-    if !settings.dry_run && (steered || !is_at_rest(state, &graph, &settings)) {
+    let has_work = steered || !is_at_rest(state, &graph, &settings);
+    let launcher = &Launcher::new(&repository, &settings, None, &interrupt.supervisor, &masker);
+    let launches = has_work && problems.keep(launcher.check(&interrupt.stop).await).is_some();
+    if !settings.dry_run && has_work {
         problems.keep(check_signer(&repository, &settings, &head).await);
-        if !roster.is_scripted() && may_spend {
-            let prober =
-                Prober { roster: &roster, settings: &settings, root: &repository.root, masker: &masker, interrupt };
+        if launches && !roster.is_scripted() && may_spend {
+            let prober = Prober {
+                roster: &roster,
+                settings: &settings,
+                root: &repository.root,
+                masker: &masker,
+                launcher,
+                interrupt,
+            };
             probes = prober.probe(&roles, &mut problems).await;
         }
     }

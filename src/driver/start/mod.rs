@@ -135,15 +135,15 @@ async fn look(repository: &Repository, file: &StateFile) -> Result<(Option<Strin
 pub async fn lock(repository: &Repository, branch: &str) -> Result<RunLock> {
     let lock = RunLock::take(&repository.common, branch)?;
     let absent = async |patience| wait_for_absence(lock.presence(), patience).await.about(lock.presence());
-    if absent(Duration::ZERO).await? {
-        return Ok(lock);
+    if !absent(Duration::ZERO).await? {
+        writeln!(std::io::stderr(), "Waiting for the last driver's jobs to end.").ok();
     }
-    writeln!(std::io::stderr(), "Waiting for the last driver's jobs to end.").ok();
     if !absent(CLEAN_UP_PATIENCE).await? {
         let problem =
             Problem::in_file(lock.presence(), "a process of the last driver is still running, and holds this file");
         return Err(problem.hint("wait for it, or find it with `fuser` or `lsof` and end it"));
     }
+    super::launch::end_leftovers(repository, branch).await?;
     Ok(lock)
 }
 

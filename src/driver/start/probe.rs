@@ -11,6 +11,7 @@ use crate::agent::cli::Call;
 use crate::config::{Entry, Role, Settings};
 use crate::driver::context::job_environment;
 use crate::driver::jobs::call::Watch;
+use crate::driver::launch::{Launcher, Work};
 use crate::driver::signals::Interrupt;
 use crate::engine::{CliFailure, FailureKind, Usage};
 use crate::problem::{AboutFile, Problem, Problems, Result};
@@ -54,6 +55,7 @@ pub struct Prober<'a> {
     pub settings: &'a Settings,
     pub root: &'a Path,
     pub masker: &'a Masker,
+    pub launcher: &'a Launcher,
     pub interrupt: &'a Interrupt,
 }
 
@@ -106,6 +108,9 @@ impl Prober<'_> {
     }
 
     fn find(&self, program: &str) -> Result<()> {
+        if self.launcher.wraps_agents() {
+            return Ok(());
+        }
         let found = which::which_in(program, std::env::var_os("PATH"), self.root);
         found.map(drop).map_err(|_| Problem::new(format!("{program} is not on PATH")))
     }
@@ -131,14 +136,13 @@ impl Prober<'_> {
         };
         let mut command = Command::new(adapter.argv(&call), self.root, LIMIT).input(Input::File(prompt.clone()));
         command.env = job_environment(self.settings);
-        let Interrupt { supervisor, stop } = self.interrupt;
         let watch = Watch {
-            supervisor,
+            launch: self.launcher.launch(Work::Agent { role: call.role, adapter, report: call.report }, None),
             adapter,
             masker: self.masker,
             max_silence: self.settings.max_silence,
             max_retries: 2,
-            stop,
+            stop: &self.interrupt.stop,
         };
         let called = watch.call(command, |_, _| {}).await;
         let silent =

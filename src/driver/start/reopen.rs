@@ -14,6 +14,7 @@ use crate::agent::{Prompts, Roster};
 use crate::config::{self, FILE_NAME, Settings};
 use crate::driver::context::{Context, Environment, job_environment};
 use crate::driver::drive::Driver;
+use crate::driver::launch::Launcher;
 use crate::driver::own_files::{OwnFiles, keep_undone};
 use crate::driver::protect::Protected;
 use crate::driver::signals::Interrupt;
@@ -172,6 +173,8 @@ pub async fn assemble(
     let context = Context {
         environment: environment(&repository, &settings, &paths, &engine.state().run, scratch.path())?,
         _scratch: scratch,
+        launcher: Launcher::new(&repository, &settings, Some(&engine.state().run), &supervisor, &masker)
+            .reporting(report),
         protected: Protected::find(&settings, &git, &facts.tip).await?,
         forge: checks::forge(&repository, &settings, &supervisor),
         gate: settings.gate.clone().unwrap_or_default(),
@@ -240,6 +243,7 @@ fn policy(settings: &Settings, roster: &Roster, repository: &Repository, supervi
         parallel: settings.parallel,
         gate_jobs: settings.gate_jobs.unwrap_or(settings.parallel),
         eager: settings.eager,
+        spare_first_slot: settings.launch.sandbox,
         push: settings.pushes(),
         forge: checks::forge(repository, settings, supervisor).is_some(),
         draft_on_block: settings.draft_on_block,

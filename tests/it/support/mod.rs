@@ -8,4 +8,5 @@ mod programs;
 
 pub use programs::need;
 pub mod project;
+pub mod slurm;
 pub mod terminal;
