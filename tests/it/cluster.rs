@@ -3,6 +3,7 @@
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
+use crate::support::need;
 use crate::support::project::{Project, wait_until};
 use crate::support::slurm::{NODES, Slurm};
 
@@ -42,6 +43,15 @@ fn a_spec_runs_across_both_nodes() {
     assert_eq!(project.sh(r#"sort "$RIG/nodes""#), NODES.join("\n"));
     assert!(project.tip_was_gated());
     assert_eq!(slurm.queue(), "");
+}
+
+#[test]
+fn the_sandbox_and_a_wrapper_apply_on_the_node() {
+    let Some(slurm) = need("bwrap").and_then(|_| Slurm::start()) else { return };
+    let project = slurm.project(1);
+    project.gate_also(r#"[ -n "$SLURMD_NODENAME" ] && [ "$WRAPPED" = gate ] && ! touch "$HOME/escaped""#);
+    project.script("01.implementer", r#"[ -z "$SLURMD_NODENAME" ] && usual"#);
+    project.run(&with(&["--sandbox", "--sandbox-write", "../rig", "--wrap", "env WRAPPED={role}"])).exits(0);
 }
 
 #[test]

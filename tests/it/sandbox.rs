@@ -113,6 +113,8 @@ fn each_forbidden_write_and_read_is_stopped() {
     let plant = r#"ln -s "$HOME/diary" "$records/findings-9.json"; echo x >"$git/commondir""#;
     project
         .script("01.implementer", &format!("meet 01 02; await driver-known\n{TRY_EACH}{plant}; signal tried; usual"));
+    let link = r#"ln -s "$HOME/.ssh" "$(git rev-parse --absolute-git-dir)/modules""#;
+    project.script("01.test-writer", &format!("{link}; usual"));
     project.script("02.implementer", "meet 01 02; await tried; usual");
 
     let paths =
@@ -181,6 +183,20 @@ fn the_gates_of_doctor_and_promote_are_confined_too() {
     project.sh("git commit -q --allow-empty -m meanwhile; : >\"$RIG/gates\"");
     project.cli(&["promote", "--rebase"]).exits(0);
     assert!(project.read(project.rig.join("gates")).ends_with(" 0\n"));
+}
+
+#[test]
+fn a_service_of_prepare_lives_on_and_a_timeout_ends_a_job() {
+    let Some(_) = need("bwrap") else { return };
+    let project = Project::new(1);
+    project.sh(r#"mkfifo "$RIG/service""#);
+    let prepare = format!("while :; do echo up >'{}/service'; done &", project.rig.display());
+    project.gate_also(r#"grep -q up "$RIG/service""#);
+    project.script("01.implementer.1", "trap 'signal told; exit' TERM; await never");
+    project.run(&with(&["--prepare", &prepare, "--timeout", "implementer=3s"])).exits(0);
+    assert!(
+        project.rig.join("signals/told").exists() && project.prompt("01.implementer.2").contains("ran out of time")
+    );
 }
 
 fn runs_with(cli: &str) {

@@ -139,7 +139,7 @@ impl Sandbox {
         }
         mounts.set(slot.parent().unwrap_or(slot), Mount::Read);
         mounts.set(slot, Mount::Write);
-        mounts.set(slot.join(".git"), Mount::Read);
+        mounts.guard(slot.join(".git"));
         self.copy_common(mounts)?;
 
         let git_dir = self.git.at(slot).git_dir()?;
@@ -149,7 +149,7 @@ impl Sandbox {
         }
         mounts.set(&git_dir, Mount::Write);
         let submodules = (!matches!(work, Work::Prepare)).then_some("modules");
-        POINTERS.into_iter().chain(submodules).for_each(|name| mounts.set(git_dir.join(name), Mount::Read));
+        POINTERS.into_iter().chain(submodules).for_each(|name| mounts.guard(git_dir.join(name)));
         // Its filter writes there even for `git status`.
         mounts.set(self.common.join("lfs"), Mount::Write);
         Ok(())
@@ -166,7 +166,7 @@ impl Sandbox {
         }
         mounts.set(&self.root, Mount::Write);
         let kept = [".git", ".agent"].into_iter().chain(self.slots_folder.as_deref());
-        kept.for_each(|name| mounts.set(self.root.join(name), Mount::Read));
+        kept.for_each(|name| mounts.guard(self.root.join(name)));
         Ok(())
     }
 
@@ -192,7 +192,7 @@ impl Sandbox {
     /// Git replaces a ref by renaming a file beside it, so a branch cannot be opened without its folder.
     fn open_branches(&self, mounts: &mut Mounts) -> Result<Vec<NamedTempFile>> {
         mounts.set(self.common.join("objects"), Mount::Write);
-        ["objects/info", "objects/pack"].iter().for_each(|name| mounts.set(self.common.join(name), Mount::Read));
+        ["objects/info", "objects/pack"].iter().for_each(|name| mounts.guard(self.common.join(name)));
         if self.common.join("reftable").is_dir() {
             mounts.set(self.common.join("reftable"), Mount::Write);
             return Ok(Vec::new());
@@ -219,7 +219,7 @@ impl Sandbox {
         discard(&outbox);
         fs::create_dir_all(&outbox).about(&outbox)?;
         mounts.set(folder, Mount::WriteFrom(outbox));
-        fs::read_dir(folder).about(folder)?.flatten().for_each(|record| mounts.set(record.path(), Mount::Read));
+        fs::read_dir(folder).about(folder)?.flatten().for_each(|record| mounts.guard(record.path()));
         Ok(())
     }
 

@@ -26,6 +26,13 @@ impl Mounts {
         self.0.extend(path.as_ref().canonicalize().map(|path| (path, mount)));
     }
 
+    /// Makes a place read-only inside a writable one. An earlier job may have put a link there, to something hidden.
+    pub fn guard(&mut self, path: PathBuf) {
+        if !path.is_symlink() {
+            self.set(path, Mount::Read);
+        }
+    }
+
     /// For a place that only the job has.
     pub fn make(&mut self, path: PathBuf, mount: Mount) {
         self.0.insert(path, mount);
