@@ -1,0 +1,78 @@
+//! How far the end of run is.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Block, Check, Work};
+use crate::engine::{Finding, Sha};
+use crate::plan::TicketId;
+
+#[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct End {
+    pub stage: Stage,
+    #[serde(flatten)]
+    pub work: Work,
+    /// Why it has not started.
+    pub skipped: String,
+    pub recovery: Option<Sha>,
+    pub tidied: Option<Sha>,
+    /// How many landings `tidied` holds.
+    pub tidied_landings: usize,
+    pub onto: Option<Sha>,
+    /// The branch that the PR is against.
+    pub base: Option<String>,
+    pub commits: BTreeMap<TicketId, Sha>,
+    /// The tree is one that passed the gate as a landing.
+    pub tree_passed: bool,
+    /// The tip after the one fix batch.
+    pub batch: Option<Sha>,
+    pub minor: Vec<Finding>,
+    /// The pr-writer's text, and the tip that it describes.
+    pub text: Option<(Sha, String)>,
+    pub pushed: Option<Sha>,
+    pub body: Option<String>,
+    pub pr: Option<String>,
+    /// The tickets that the PR says are missing.
+    pub missing: Vec<Missing>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Missing {
+    pub ticket: TicketId,
+    pub why: String,
+    /// Left out by choice, itself or through a blocker.
+    pub skipped: bool,
+}
+
+#[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stage {
+    #[default]
+    Waiting,
+    Tidy,
+    Rebase(Sha),
+    Resolve(Sha),
+    /// The PR branch moves to `to`, or already has.
+    Move {
+        to: Sha,
+        after: Rewrite,
+        /// The end of run's own branch, to be deleted.
+        scratch: Option<Sha>,
+    },
+    Check(Check),
+    Fix,
+    /// Reviewed and green; the PR branch is checked to be still there.
+    Confirm,
+    Done,
+    Blocked(Box<Block<Stage>>),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Rewrite {
+    Tidy { rebase_onto: Option<Sha> },
+    Rebase(Sha),
+    Fix,
+}
