@@ -109,7 +109,7 @@ impl Board {
                 cells.iter().zip(widths).zip(&styles).map(|((text, width), style)| cell(text, width, style) + "  ");
             lines.push(fit((columns.collect::<String>() + &cells[4]).trim_end(), width));
         }
-        lines.extend((hidden > 0).then(|| format!("and {hidden} more")));
+        lines.extend((hidden > 0).then(|| fit(&format!("and {hidden} more"), width)));
         lines.extend(
             self.overview.waiting().map(|text| cell(&text, measure_text_width(&text).min(width), &Style::new().dim())),
         );
@@ -144,12 +144,16 @@ impl Overview {
         let mut parts = vec![format!("{} of {} landed", self.landed, count(self.tickets, "ticket"))];
         parts.push(self.cost.map_or("cost unknown".to_owned(), |cost| format!("{} so far", dollars(cost))));
         parts.extend(self.end.map(|end| {
-            let left = end.duration_since(Timestamp::now()).as_secs_f64().max(1.0);
+            let left = end.duration_since(Timestamp::now()).as_secs_f64();
             let time = end
                 .to_zoned_datetime(TimeZone::system())
                 .strftime(if left < 72_000.0 { "%H:%M" } else { "%a %H:%M" })
                 .to_string();
-            format!("ends about {time}, in {}", duration(left.round().max(10.0)))
+            if left < 60.0 {
+                "ends within a minute".to_owned()
+            } else {
+                format!("ends about {time}, in {}", duration(left.max(120.0)))
+            }
         }));
         parts.join(" · ")
     }
@@ -186,7 +190,7 @@ mod tests {
         let (board, later) = (board(now), now + Duration::from_secs(247));
         for (width, height) in [(1, 1), (20, 7), (79, 24), (200, 50)] {
             let lines = board.lines(width, height, later);
-            assert!(lines.iter().all(|line| measure_text_width(line) <= width || line == "and 2 more"), "{lines:?}");
+            assert!(lines.iter().all(|line| measure_text_width(line) <= width), "{lines:?}");
         }
         insta::assert_snapshot!(console::strip_ansi_codes(
             &(board.lines(79, 24, later).join("\n") + "\n" + &board.heartbeat(later))

@@ -95,6 +95,11 @@ impl Journal {
 
     pub fn record(&self, event: Event) {
         let time = Timestamp::now();
+        if let Event::Queued { job, .. } | Event::Dequeued { job, .. } = event
+            && let Some(row) = self.progress().board.row(job)
+        {
+            row.began = matches!(event, Event::Dequeued { .. }).then(std::time::Instant::now);
+        }
         if !(is_passing(&event) && self.progress.borrow().is_live()) {
             sentences(&event).iter().for_each(|sentence| self.say(time, sentence));
         }
@@ -116,7 +121,7 @@ impl Journal {
 
     /// Draws the board again, or gives a sign of life if one is due.
     pub fn tick(&self) {
-        let heartbeat = self.progress().refresh();
+        let heartbeat = self.progress.borrow().refresh();
         heartbeat.into_iter().for_each(|line| self.say(Timestamp::now(), &line));
     }
 

@@ -112,8 +112,11 @@ fn table(state: &State) -> String {
     rows.push(("cost".to_owned(), cost(&run.agents, run.probe_cost)));
 
     let width = rows.iter().map(|(measure, _)| measure.chars().count()).max().unwrap_or(0);
-    let heading = [("Measure".to_owned(), "Value".to_owned()), ("-".repeat(width), "-----".to_owned())];
-    heading.into_iter().chain(rows).map(|(measure, value)| format!("| {measure:width$} | {value} |\n")).collect()
+
+    let room =
+        rows.iter().map(|(_, value)| value.chars().count()).filter(|length| *length <= 40).max().unwrap_or(0).max(5);
+    let heading = [("Measure".to_owned(), "Value".to_owned()), ("-".repeat(width), "-".repeat(room))];
+    heading.into_iter().chain(rows).map(|(measure, value)| format!("| {measure:width$} | {value:room$} |\n")).collect()
 }
 
 pub fn summary(state: &State, missing: &[Missing], stop: Option<&Stop>) -> String {

@@ -22,7 +22,7 @@ fn the_board_shows_each_job_under_the_ledger_and_fits_the_terminal() {
     terminal.wait_for("the parser");
     let row = terminal.screen().lines().rfind(|line| line.contains("the parser")).unwrap().to_owned();
     assert!(row.contains("01 Part 01  implementer  runner") && row.contains("/90m"), "{row}");
-    for text in ["test-writer ran on", "Waiting: 02 for 01", "0 of 2 tickets landed · cost unknown · ends about"] {
+    for text in ["test-writer ran on", "Waiting: 02 for 01", "0 of 2 tickets landed · cost unknown · ends "] {
         terminal.wait_for(text);
     }
     terminal.resize(40);

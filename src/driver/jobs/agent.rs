@@ -12,7 +12,7 @@ use super::{Abort, Attempted, brief, claims, conflict, slot};
 use crate::agent::cli::{Adapter, Call};
 use crate::agent::replay;
 use crate::agent::report::{self, Form, Report};
-use crate::config::{Role, Timed};
+use crate::config::Role;
 use crate::driver::context::Context;
 use crate::driver::launch::{Failure, Work};
 use crate::engine::{
@@ -82,7 +82,7 @@ impl Turn<'_> {
     }
 
     pub fn limit(&self) -> Duration {
-        self.context.settings.limit(Timed::Role(self.job.role)) * (1 << self.job.timeouts.min(4))
+        self.job.limit(&self.context.settings)
     }
 
     async fn play(&self, id: JobId) -> Attempted<(Option<Spent>, Option<Judged>)> {
@@ -152,6 +152,7 @@ impl Turn<'_> {
             masker: &context.masker,
             max_silence: settings.max_silence,
             max_retries: u32::MAX,
+            acting: &|text| context.journal.action(id, text),
             stop: self.stop,
         };
         let called = watch.call(command, |pipe, bytes| log.write(pipe, bytes)).await;

@@ -25,6 +25,8 @@ pub struct Watch<'a> {
     pub max_silence: Duration,
     /// The call is ended after this many of the CLI's own retries.
     pub max_retries: u32,
+    /// Is told what the agent is doing.
+    pub acting: &'a dyn Fn(&str),
     pub stop: &'a CancellationToken,
 }
 
@@ -52,12 +54,19 @@ impl Watch<'_> {
         let (end, structured) = (self.stop.child_token(), self.adapter.structured());
         let mut seen = |step: Step| {
             activity.set(activity.get().after(&step));
+            if let Step::ToolStarted(text) | Step::Said(text) | Step::Retrying(text) = &step {
+                (self.acting)(text);
+            }
             if activity.get().retries > self.max_retries {
                 end.cancel();
             }
         };
         let running = self.launch.run(command, &end, |pipe, bytes| {
             sink(pipe, bytes);
+            if !structured {
+                let end = bytes[bytes.len().saturating_sub(STDERR_KEPT)..].trim_ascii_end();
+                (self.acting)(&decode(end.rsplit(|byte| *byte == b'\n').next().unwrap_or(end)));
+            }
             match pipe {
                 Pipe::Out if structured => lines.feed(bytes, |line| reader.line(line, &mut seen)),
                 // A plain program's last words may be on either pipe.

@@ -142,6 +142,7 @@ impl Prober<'_> {
             masker: self.masker,
             max_silence: self.settings.max_silence,
             max_retries: 2,
+            acting: &|_| {},
             stop: &self.interrupt.stop,
         };
         let called = watch.call(command, |_, _| {}).await;
