@@ -7,9 +7,12 @@ mod doctor;
 mod help;
 mod import;
 mod init;
+mod logs;
 mod plan;
 mod promote;
+mod report;
 mod salvage;
+mod status;
 mod steer;
 
 use std::process::ExitCode;
@@ -37,6 +40,12 @@ enum Action {
     Plan(plan::Plan),
     /// Write ticket files from another tool's task file
     Import(import::Import),
+    /// Show each ticket, what it waits for, the cost and the next command
+    Status(status::Status),
+    /// Show what an agent said and did, or a gate's record
+    Logs(logs::Logs),
+    /// Write a page that says where the run's time and money went
+    Report,
     #[command(flatten)]
     Steer(steer::Steer),
     #[command(flatten)]
@@ -154,6 +163,9 @@ fn run(matches: ArgMatches) -> Result<Exit, Problems> {
             Some(Action::Promote(promote)) => promote.run(&invocation).await,
             Some(Action::Discard) => discard::run(&invocation).await,
             Some(Action::Clean(clean)) => clean.run(&invocation).await,
+            Some(Action::Status(status)) => status.run(&invocation).await,
+            Some(Action::Logs(logs)) => logs.run(&invocation).await,
+            Some(Action::Report) => report::run(&invocation).await,
             Some(Action::Salvage) => salvage::run(&invocation).await,
             Some(Action::Manual(manual)) => {
                 manual.print();

@@ -82,6 +82,7 @@ impl Driver {
         };
         let ended = Event::RunEnded { status: exit.status().to_owned(), exit: exit as u8 };
         context.journal.record(ended.clone());
+        self.write_report();
         // `plan` prints the plan instead.
         if !(context.settings.json || (context.settings.only_plans() && exit == Exit::Done)) {
             ui::print(&summary);
@@ -145,6 +146,17 @@ impl Driver {
         }
         let page = ui::ReviewPage { state, paths, git: &self.context.git, masker: &self.context.masker };
         write_durably(&file, page.render(&decisions).await?.as_bytes())
+    }
+
+    /// The run stands without it.
+    fn write_report(&self) {
+        let context = &self.context;
+        let view = ui::RunView::new(self.engine.state(), self.engine.graph(), &context.paths, &context.masker);
+        if !view.last_start_was_idle()
+            && let Err(problem) = ui::write_report(&view)
+        {
+            context.note(None, format!("The report is not written: {problem}"));
+        }
     }
 
     fn stage(&self, exit: Exit, standing: &Standing) -> Value {

@@ -6,20 +6,21 @@ use super::schedule::Want;
 use super::tickets::conclude;
 use super::{
     AgentJob, BlockCause, Check, Delivery, Engine, Event, GateJob, Head, JobKind, Lane, Missing, PublishJob, Purpose,
-    Rewrite, Sha, Stage, Task, Tidied, TidyJob,
+    Rewrite, Sha, Stage, State, Task, Tidied, TidyJob,
 };
 use crate::config::Role;
-use crate::plan::TicketId;
+use crate::plan::{Graph, TicketId};
 use crate::text::{count, list};
 
-impl Engine {
+impl State {
     /// Every ticket that has not landed, and why.
-    pub fn missing(&self) -> Vec<Missing> {
-        let gone = self.state.tickets.keys().filter(|id| self.graph.get(**id).is_none());
+    pub fn missing(&self, graph: &Graph) -> Vec<Missing> {
+        let gone = self.tickets.keys().filter(|id| graph.get(**id).is_none());
         let mut missing: BTreeMap<TicketId, Missing> = BTreeMap::new();
-        for &id in gone.chain(self.graph.order()).filter(|id| !self.ticket(**id).is_merged()) {
-            let ticket = self.ticket(id);
-            let blockers: Vec<_> = self.blockers(id).iter().filter_map(|blocker| missing.get(blocker)).collect();
+        for &id in gone.chain(graph.order()) {
+            let Some(ticket) = self.tickets.get(&id).filter(|ticket| !ticket.is_merged()) else { continue };
+            let blockers = graph.get(id).into_iter().flat_map(|ticket| &ticket.blocked_by);
+            let blockers: Vec<_> = blockers.filter_map(|blocker| missing.get(blocker)).collect();
             let why = match ticket.block() {
                 Some(block) => block.why.clone(),
                 None if blockers.is_empty() => "not finished".to_owned(),
@@ -29,6 +30,12 @@ impl Engine {
             missing.insert(id, Missing { ticket: id, why, skipped });
         }
         missing.into_values().collect()
+    }
+}
+
+impl Engine {
+    pub fn missing(&self) -> Vec<Missing> {
+        self.state.missing(&self.graph)
     }
 
     /// Tickets wait while the end of run is in the middle of something, or its history is in doubt.

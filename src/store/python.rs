@@ -121,7 +121,7 @@ pub(super) fn derive_run(state: &mut State) {
     }
 }
 
-fn read_findings(path: &Path) -> Option<Vec<Finding>> {
+pub fn read_findings(path: &Path) -> Option<Vec<Finding>> {
     text::parse_json(path, &text::read(path, 10).ok()?).ok()
 }
 

@@ -1,15 +1,20 @@
 //! What people read: the ledger, progress, the summary and the pages. It renders and decides nothing.
 
 mod board;
+mod chronicle;
 mod facts;
 mod journal;
 mod page;
 mod plan;
 mod progress;
 mod questions;
+mod report;
 mod review;
+mod run_view;
 mod sentences;
+mod status;
 mod summary;
+mod transcript;
 
 use std::io::Write;
 
@@ -18,9 +23,13 @@ pub use facts::pr_facts;
 pub use journal::Journal;
 pub use plan::{PlanView, mermaid};
 pub use questions::{Decisions, read_answers};
+pub use report::write_report;
 pub use review::ReviewPage;
+pub use run_view::RunView;
 pub use sentences::sentences;
+pub use status::{Headline, Status};
 pub use summary::{next_steps, summary};
+pub use transcript::Transcript;
 
 /// Writes to stdout. A closed pipe is the reader's choice, and no error of ours.
 pub fn print(text: impl std::fmt::Display) {

@@ -12,6 +12,8 @@ use crate::text::printable;
 /// minijinja escapes what goes into a template whose name ends in `.html`.
 const TEMPLATES: &[(&str, &str)] = &[
     ("parts/base.css", include_str!("../../templates/parts/base.css")),
+    ("report.css", include_str!("../../templates/report.css")),
+    ("report.html", include_str!("../../templates/report.html")),
     ("review.html", include_str!("../../templates/review.html")),
 ];
 

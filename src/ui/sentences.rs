@@ -16,7 +16,7 @@ fn about(lane: impl Into<Lane>, text: impl std::fmt::Display) -> String {
     }
 }
 
-fn local(time: Timestamp) -> String {
+pub(super) fn local(time: Timestamp) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime("%a %H:%M:%S %Z").to_string()
 }
 

@@ -11,7 +11,7 @@ use crate::text::{count, dollars, list, one_line, shorten};
 /// The most tickets that one cell of the table lists.
 const LISTED: usize = 40;
 
-fn cost<'a>(agents: impl IntoIterator<Item = &'a AgentRecord>, extra: f64) -> String {
+pub(super) fn cost<'a>(agents: impl IntoIterator<Item = &'a AgentRecord>, extra: f64) -> String {
     let (mut known, mut used, mut unpriced, mut priced) = (extra, 0u64, 0, 0);
     for agent in agents {
         known += agent.cost.unwrap_or(0.0);

@@ -1,0 +1,211 @@
+//! The event log read back: which job ran where and when, on a clock that stands still while no driver runs.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Seek, SeekFrom};
+use std::path::Path;
+
+use jiff::Timestamp;
+
+use super::journal::Timed;
+use crate::config::{Entry, Role};
+use crate::engine::{Event, Finding, JobId, Lane, SlotId};
+
+/// The events in the last `bytes` of the log. What is not an event is left out, and a missing log has none.
+pub fn read_events(log: &Path, bytes: u64) -> impl Iterator<Item = Timed> + use<> {
+    let file = File::open(log).and_then(|mut file| {
+        let start = file.metadata()?.len().saturating_sub(bytes);
+        file.seek(SeekFrom::Start(start)).map(|_| file)
+    });
+    let lines = file.into_iter().flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
+    // The next driver's first event follows, on the same line, one that a crash cut short.
+    lines.filter_map(|line| serde_json::from_slice(&line[memchr::memmem::rfind(&line, b"{\"time\":")?..]).ok())
+}
+
+/// One run of an agent or of the gate. Times are seconds on the chronicle's clock.
+pub struct Span {
+    pub job: JobId,
+    pub lane: Lane,
+    /// `None` for a gate.
+    pub agent: Option<(Role, Entry)>,
+    pub round: u32,
+    pub slot: SlotId,
+    pub start: f64,
+    pub end: f64,
+    pub cost: Option<f64>,
+    pub fate: Fate,
+    pub result: String,
+    /// How many spans had ended when this one started.
+    pub after: usize,
+    /// Its stays in a cluster's queue. The last may not be over.
+    queued: Vec<(f64, Option<f64>)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fate {
+    Running,
+    Passed,
+    Failed,
+    CutShort,
+}
+
+impl Span {
+    pub fn kind(&self) -> &'static str {
+        self.agent.as_ref().map_or("gate", |(role, _)| role.name())
+    }
+
+    pub fn seconds(&self) -> f64 {
+        self.end - self.start
+    }
+
+    pub fn is_queued(&self) -> bool {
+        self.queued.last().is_some_and(|(_, left)| left.is_none())
+    }
+
+    pub fn seconds_queued(&self) -> f64 {
+        self.queued.iter().map(|(entered, left)| left.unwrap_or(self.end) - entered).sum()
+    }
+}
+
+#[derive(Default)]
+pub struct Chronicle {
+    /// In the order in which they started.
+    pub spans: Vec<Span>,
+    /// Positions in `spans`, in the order in which they ended.
+    pub ended: Vec<usize>,
+    /// Stretches in which some role had no model to start on. They do not overlap.
+    pub waits: Vec<(f64, f64)>,
+    /// When a driver took over from an earlier one, and how long none had run.
+    pub breaks: Vec<(f64, f64)>,
+    pub findings: Vec<(Lane, u32, Vec<Finding>)>,
+    pub landings: BTreeMap<Lane, f64>,
+    pub began: Option<Timestamp>,
+    pub length: f64,
+    pub last_start: LastStart,
+    latest: Option<Timestamp>,
+    jobs: BTreeMap<JobId, usize>,
+}
+
+/// What the latest driver has said.
+#[derive(Default)]
+pub struct LastStart {
+    /// It has neither started a job nor changed a ticket.
+    pub is_idle: bool,
+    pub stopping: Option<String>,
+    pub exit: Option<u8>,
+    pub waiting: BTreeMap<Role, Timestamp>,
+    /// The seconds since its last event, if it is live.
+    pub quiet_for: f64,
+}
+
+impl Chronicle {
+    /// `now` is given while a driver is live. With none, a job that never ended was cut short.
+    pub fn of(events: impl IntoIterator<Item = Timed>, now: Option<Timestamp>) -> Self {
+        let mut chronicle = Self::default();
+        events.into_iter().for_each(|timed| chronicle.add(timed));
+        match now.filter(|_| chronicle.last_start.exit.is_none()) {
+            Some(now) => {
+                chronicle.last_start.quiet_for = chronicle.seconds_until(now);
+                chronicle.length += chronicle.last_start.quiet_for;
+                let running = chronicle.spans.iter_mut().filter(|span| span.fate == Fate::Running);
+                running.for_each(|span| span.end = chronicle.length);
+                chronicle.end_wait();
+            }
+            None => chronicle.cut_short(),
+        }
+        chronicle
+    }
+
+    /// The machine's clock may have been set back.
+    fn seconds_until(&mut self, time: Timestamp) -> f64 {
+        self.latest.replace(time).map_or(0.0, |latest| time.duration_since(latest).as_secs_f64().max(0.0))
+    }
+
+    fn add(&mut self, Timed { time, event }: Timed) {
+        // A driver may say these before it says that it has started.
+        if matches!(event, Event::Note { .. } | Event::Salvaged { .. }) {
+            return;
+        }
+        let passed = self.seconds_until(time);
+        let is_first = self.began.is_none();
+        self.began.get_or_insert(time);
+        if let Event::RunStarted { .. } = event {
+            self.cut_short();
+            self.breaks.extend((!is_first).then_some((self.length, passed)));
+            self.last_start = LastStart { is_idle: true, ..LastStart::default() };
+            return;
+        }
+        self.length += passed;
+        self.last_start.is_idle &= matches!(event, Event::Stopping { .. } | Event::RunEnded { .. });
+        match event {
+            Event::AgentStarted { job, lane, role, round, entry, slot } => {
+                self.start(job, lane, Some((role, entry)), round, slot)
+            }
+            Event::GateStarted { job, lane, slot, .. } => self.start(job, lane, None, 0, slot),
+            Event::AgentEnded { job, usage, result, .. } => {
+                let fate = match result.split([' ', ',']).next() {
+                    Some("report" | "resolved") => Fate::Passed,
+                    Some("interrupted") => Fate::CutShort,
+                    _ => Fate::Failed,
+                };
+                self.end(job, fate, &result, usage.cost)
+            }
+            Event::GateEnded { job, green: true, .. } => self.end(job, Fate::Passed, "green", None),
+            Event::GateEnded { job, .. } => self.end(job, Fate::Failed, "red", None),
+            Event::JobDropped { job } => self.end(job, Fate::CutShort, "cut short", None),
+            Event::Queued { job, .. } | Event::Dequeued { job, .. } => {
+                let Some(span) = self.jobs.get(&job).map(|at| &mut self.spans[*at]) else { return };
+                match (event, span.queued.last_mut()) {
+                    (Event::Queued { .. }, _) => span.queued.push((self.length, None)),
+                    (_, stay) => stay.into_iter().for_each(|(_, left)| *left = Some(self.length)),
+                }
+            }
+            Event::Findings { lane, round, findings } => self.findings.push((lane, round, findings)),
+            Event::Landed { ticket, .. } => drop(self.landings.insert(ticket.into(), self.length)),
+            Event::Waiting { role, until } => {
+                self.last_start.waiting.insert(role, until);
+                let end = self.length + until.duration_since(time).as_secs_f64().max(0.0);
+                match self.waits.last_mut().filter(|(_, earlier)| *earlier >= self.length) {
+                    Some((_, earlier)) => *earlier = earlier.max(end),
+                    None => self.waits.push((self.length, end)),
+                }
+            }
+            Event::Stopping { why } => self.last_start.stopping = Some(why),
+            Event::RunEnded { exit, .. } => self.last_start.exit = Some(exit),
+            _ => {}
+        }
+    }
+
+    fn start(&mut self, job: JobId, lane: Lane, agent: Option<(Role, Entry)>, round: u32, slot: SlotId) {
+        // A crash before the state was stored gives the next driver the same number again.
+        self.jobs.insert(job, self.spans.len());
+        let (start, end, after, result) = (self.length, self.length, self.ended.len(), "running".to_owned());
+        let (fate, queued) = (Fate::Running, Vec::new());
+        self.spans.push(Span { job, lane, agent, round, slot, start, end, cost: None, fate, result, after, queued });
+    }
+
+    /// The result of an agent that a crash cut short may come from the next driver.
+    fn end(&mut self, job: JobId, fate: Fate, result: &str, cost: Option<f64>) {
+        let Some(&at) = self.jobs.get(&job) else { return };
+        let span = &mut self.spans[at];
+        if span.fate == Fate::Running {
+            span.end = self.length;
+            self.ended.push(at);
+        }
+        (span.fate, span.result, span.cost) = (fate, result.to_owned(), cost);
+    }
+
+    fn cut_short(&mut self) {
+        let running: Vec<_> = self.running().map(|span| span.job).collect();
+        running.into_iter().for_each(|job| self.end(job, Fate::CutShort, "cut short", None));
+        self.end_wait();
+    }
+
+    fn end_wait(&mut self) {
+        self.waits.last_mut().into_iter().for_each(|(_, end)| *end = end.min(self.length));
+    }
+
+    pub fn running(&self) -> impl Iterator<Item = &Span> {
+        self.spans.iter().filter(|span| span.fate == Fate::Running)
+    }
+}

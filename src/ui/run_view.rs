@@ -1,0 +1,122 @@
+//! A run as it is seen from outside its driver: how it stands, and what became of each ticket.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+
+use super::chronicle::{Chronicle, read_events};
+use crate::engine::{Lane, Missing, Phase, Question, Stage, State};
+use crate::plan::{Graph, TicketId};
+use crate::process::Masker;
+use crate::store::{Paths, StateFile};
+use crate::text::one_line;
+
+/// About a thousand events.
+const RECENT_BYTES: u64 = 256 << 10;
+
+pub struct RunView<'a> {
+    pub(super) state: &'a State,
+    /// Empty if the ticket files cannot be read.
+    pub(super) graph: &'a Graph,
+    pub(super) paths: &'a Paths,
+    pub(super) masker: &'a Masker,
+    pub(super) condition: Condition,
+    pub(super) missing: BTreeMap<TicketId, Missing>,
+    pub(super) recent: Chronicle,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Condition {
+    Running,
+    Crashed,
+    Parked,
+    Blocked,
+    Stopped,
+    Done,
+}
+
+impl Condition {
+    pub fn name(self) -> &'static str {
+        match self {
+            Condition::Running => "running",
+            Condition::Crashed => "crashed",
+            Condition::Parked => "parked",
+            Condition::Blocked => "blocked",
+            Condition::Stopped => "stopped",
+            Condition::Done => "done",
+        }
+    }
+}
+
+impl<'a> RunView<'a> {
+    pub fn new(state: &'a State, graph: &'a Graph, paths: &'a Paths, masker: &'a Masker) -> Self {
+        let file = StateFile::new(paths);
+        let live = file.driver_is_alive();
+        let recent = Chronicle::of(read_events(&paths.events(), RECENT_BYTES), live.then(Timestamp::now));
+        let missing = state.missing(graph).into_iter().map(|missing| (missing.ticket, missing)).collect();
+        let mut view = Self { state, graph, paths, masker, condition: Condition::Stopped, missing, recent };
+        view.condition = match () {
+            () if live => Condition::Running,
+            () if file.is_open() => Condition::Crashed,
+            () if state.open_questions().any(Question::parks) => Condition::Parked,
+            () if view.blocked().next().is_some() => Condition::Blocked,
+            () if state.is_finished() && view.recent.last_start.exit.unwrap_or(0) == 0 => Condition::Done,
+            () => Condition::Stopped,
+        };
+        view
+    }
+
+    pub(super) fn is_live(&self) -> bool {
+        self.condition == Condition::Running
+    }
+
+    /// Whether the last driver found nothing to do.
+    pub fn last_start_was_idle(&self) -> bool {
+        self.recent.last_start.is_idle
+    }
+
+    /// Why the last driver started nothing more.
+    pub(super) fn stop(&self) -> Option<&str> {
+        let last = &self.recent.last_start;
+        let interrupted = (last.exit == Some(130)).then_some("interrupted");
+        interrupted.or(last.stopping.as_deref()).filter(|_| self.condition != Condition::Done)
+    }
+
+    pub(super) fn blocked(&self) -> impl Iterator<Item = Lane> {
+        let tickets = self.missing.keys().copied().filter(|id| self.outcome(*id) == "blocked").map(Lane::Ticket);
+        tickets.chain(matches!(self.state.end.stage, Stage::Blocked(_)).then_some(Lane::Final))
+    }
+
+    pub(super) fn landed(&self) -> usize {
+        self.state.tickets.len() - self.missing.len()
+    }
+
+    /// `landed`, `skipped`, `blocked`, `pending` or `started`.
+    pub(super) fn outcome(&self, id: TicketId) -> &'static str {
+        match (self.missing.get(&id), self.state.tickets.get(&id).map(|ticket| &ticket.phase)) {
+            (None, _) => "landed",
+            (Some(missing), _) if missing.skipped => "skipped",
+            (_, Some(Phase::Blocked(_))) => "blocked",
+            (_, Some(Phase::Pending)) => "pending",
+            _ => "started",
+        }
+    }
+
+    /// Masked, so that it can be shortened.
+    pub(super) fn title(&self, lane: Lane) -> String {
+        let title = match lane {
+            Lane::Plan => "Planning",
+            Lane::Final => "End of run",
+            // The Python driver stores no titles.
+            Lane::Ticket(id) => {
+                let stored = self.state.tickets.get(&id).map(|it| it.title.as_str()).filter(|it| !it.is_empty());
+                stored.or(self.graph.get(id).map(|ticket| &*ticket.title)).unwrap_or_default()
+            }
+        };
+        self.masker.mask(&one_line(title)).into_owned()
+    }
+
+    pub(super) fn blockers(&self, id: TicketId) -> &[TicketId] {
+        self.graph.get(id).map_or(&[], |ticket| &ticket.blocked_by)
+    }
+}
