@@ -125,9 +125,11 @@ fn the_page_says_where_the_hours_and_dollars_of_5_and_of_300_tickets_went() {
     browser.open(&file);
     assert_eq!(count(&mut browser, "#graph .landed rect"), 300);
     shows(&mut browser, "#money", &["The largest part is 150"]);
-    shows(&mut browser, "#time", &["7.9 at a time", "another ticket queued behind"]);
+    shows(&mut browser, "#time", &["7.9 agents worked at a time", "another ticket queued behind"]);
     assert_eq!(browser.eval("document.querySelector('#timeline').getBoundingClientRect().bottom < 1000"), true);
     look_at(&mut browser, "300");
+    browser.click("#timeline input");
+    browser.wait_for("document.querySelector('#timeline .bars').clientWidth > 5000");
     browser.click("#graph a[href='#t-20']");
     browser.wait_for("document.querySelector('#t-20:target')?.checkVisibility()");
     project.cli(&["status"]).exits(0).says("300 of 300 landed");

@@ -205,3 +205,12 @@ fn the_manual_has_a_row_for_each_event_with_its_fields() {
     let rows = table.lines().skip(2).take_while(|line| !line.is_empty());
     assert_eq!(rows.map(|row| row.rsplit_once(" | ").unwrap().0).collect::<Vec<_>>(), declared);
 }
+
+#[test]
+fn an_isolated_run_is_found_from_its_source() {
+    let project = Project::new(1);
+    project.run(&["--isolate"]).exits(0);
+    assert_eq!(status(&project)["next"], "implement-spec promote");
+    project.cli(&["logs", "01", "gate"]).exits(0).says("exit: 0");
+    assert!(project.read(project.cli(&["report"]).exits(0).stdout.trim_end()).contains("1 of 1 ticket landed"));
+}

@@ -127,8 +127,7 @@ impl<'a> CriticalPath<'a> {
             .map(|span| span.seconds() - span.seconds_queued())
             .sum();
         if worked > 0.0 {
-            let at_once = worked / chronicle.length;
-            remarks.push(format!("Agents worked for {}, on average {at_once:.1} at a time.", duration(worked)));
+            remarks.push(format!("On average, {:.1} agents worked at a time.", worked / chronicle.length));
         }
         if !chronicle.breaks.is_empty() {
             let stood = duration(chronicle.breaks.iter().map(|(_, seconds)| seconds).sum());
