@@ -37,12 +37,25 @@ pub fn parse_json<T: DeserializeOwned>(file: &Path, text: &str) -> Result<T> {
     let mut reader = serde_json::Deserializer::from_str(text);
     let describe = |field: String, error: serde_json::Error| {
         let place = if field.chars().any(char::is_alphanumeric) { format!("{field}: ") } else { String::new() };
-        Problem::at_line(file, error.line(), format!("{place}{error}"))
+        let slip = if error.is_data() { "" } else { usual_slip(text, error.line()) };
+        Problem::at_line(file, error.line(), format!("{place}{error}{slip}"))
     };
     let value = serde_path_to_error::deserialize(&mut reader)
         .map_err(|error| describe(error.path().to_string(), error.into_inner()))?;
     reader.end().map_err(|error| describe(String::new(), error))?;
     Ok(value)
+}
+
+/// What to add to a parser's complaint about a line, if the line shows a usual slip of typing or pasting.
+pub fn usual_slip(text: &str, line: usize) -> &'static str {
+    match text.lines().nth(line.saturating_sub(1)).unwrap_or_default() {
+        _ if text.trim().is_empty() => "; the file is empty",
+        line if line.trim_start().starts_with("```") => "; remove the Markdown code fence",
+        line if line.contains('\u{a0}') => "; the line has a no-break space, so retype its spaces",
+        line if line.contains(['“', '”']) => "; the line has curly quotes, so retype them as \"",
+        line if ["//", "/*", "#"].iter().any(|mark| line.trim_start().starts_with(mark)) => "; remove the comment",
+        _ => "",
+    }
 }
 
 fn steers_a_terminal(letter: char) -> bool {
@@ -101,6 +114,20 @@ mod tests {
     fn shorten_counts_characters() {
         assert_eq!(shorten("数据数据", 4), "数据数据");
         assert_eq!(shorten("数据数据数", 4), "数据数…");
+    }
+
+    #[test]
+    fn a_json_error_names_a_usual_slip() {
+        for (text, slip) in [
+            ("\n", "is empty"),
+            ("```json\n{}\n```", "code fence"),
+            ("{\n  // mine\n}", "the comment"),
+            ("{\"a\":\u{a0}1}", "no-break space"),
+            ("{“a”: 1}", "curly quotes"),
+        ] {
+            let message = parse_json::<serde_json::Value>(Path::new("f"), text).unwrap_err().message;
+            assert!(message.contains(slip), "{message}");
+        }
     }
 
     #[test]

@@ -1,22 +1,20 @@
-//! `init`: a settings file that fits the repository, and `.agent/` ignored.
+//! `init`: a settings file that fits the repository, `.agent/` ignored, and the checkout's packages installed.
 
 use std::io::Write;
 
 use super::Invocation;
 use crate::config::{self, FILE_NAME};
 use crate::driver::Exit;
+use crate::driver::doctor::prepare_checkout;
+use crate::driver::start::Inputs;
 use crate::problem::{AboutFile, Problems};
 use crate::store::write_durably;
-use crate::text::{self, list};
+use crate::text::{list, one_line};
 use crate::ui;
 
 pub(super) async fn run(invocation: &Invocation) -> Result<Exit, Problems> {
-    let (repository, _) = invocation.repository().await?;
-    let read = |name: &str| {
-        let path = repository.root.join(name);
-        path.exists().then(|| text::read(&path, 10).unwrap_or_default())
-    };
-    let (proposal, settings) = (config::propose(&read), repository.root.join(FILE_NAME));
+    let (repository, flags) = invocation.repository().await?;
+    let (proposal, settings) = (config::propose(&repository.root), repository.root.join(FILE_NAME));
     let commands = [("gate", &proposal.gate), ("test", &proposal.test), ("prepare", &proposal.prepare)];
     let commands: String =
         commands.iter().filter_map(|(key, line)| Some(format!("  {key:8} {}\n", line.as_ref()?))).collect();
@@ -44,12 +42,22 @@ pub(super) async fn run(invocation: &Invocation) -> Result<Exit, Problems> {
         file.and_then(|mut file| file.write_all(line.as_bytes())).about(&path)?;
         ui::print("Added .agent/ to .gitignore.\n");
     }
-    ui::print("\nNext:\n");
-    if let Some(prepare) = &proposal.prepare {
-        ui::print(format!(
-            "  {prepare}   # unless you have; this checkout is slot 1, which the driver does not prepare\n"
-        ));
+    let (settings, _) = Inputs::new(&repository, None).await?.settings(&flags).await?;
+    let mut by_hand = String::new();
+    // The driver prepares only the slots that it makes, and this checkout is slot 1.
+    match (settings.prepare.as_ref().filter(|_| !settings.isolate), proposal.lacks) {
+        (Some(line), Some(folder)) => {
+            ui::print(format!(
+                "Agents work in this checkout too, and it has no {folder}. Running: {}\n",
+                one_line(line)
+            ));
+            prepare_checkout(&repository, &settings, line, &invocation.interrupt).await?;
+        }
+        (Some(line), None) if line.contains("poetry install") => {
+            by_hand = format!("  {}   # unless you have: agents work in this checkout too\n", one_line(line));
+        }
+        _ => {}
     }
-    ui::print("  implement-spec doctor\n  implement-spec --spec spec.md\n");
+    ui::print(format!("\nNext:\n{by_hand}  implement-spec doctor\n  implement-spec --spec spec.md\n"));
     Ok(Exit::Done)
 }

@@ -13,7 +13,7 @@ use toml::{Spanned, Value};
 
 use super::{Entry, Role, Settings, Tables};
 use crate::problem::{Problem, Problems, Result};
-use crate::text::{list, parse_json};
+use crate::text::{list, parse_json, usual_slip};
 
 pub const FILE_NAME: &str = "implement-spec.toml";
 const TABLES: [&str; 4] = ["models", "instructions", "prices", "agents"];
@@ -110,11 +110,11 @@ fn parse<'a>(flags: impl IntoIterator<Item = &'a String>) -> Result<Settings, St
 }
 
 fn read_file(path: &Path, text: &str) -> Result<(Vec<String>, Tables), Problems> {
-    let at = |offset: usize, message: String| {
-        Problem::at_line(path, text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1, message)
-    };
+    let line = |offset: usize| text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
+    let at = |offset: usize, message: String| Problem::at_line(path, line(offset), message);
     let keys: BTreeMap<Spanned<String>, Value> = toml::from_str(text).map_err(|error| {
-        at(error.span().map_or(0, |span| span.start), error.message().to_owned())
+        let offset = error.span().map_or(0, |span| span.start);
+        at(offset, format!("{}{}", error.message(), usual_slip(text, line(offset))))
             .hint("the file is TOML: key = \"value\"")
     })?;
     let parser = parser();
@@ -241,6 +241,12 @@ mod tests {
     fn every_fault_of_a_file_is_named_with_its_line() {
         let text = "paralel = 3\neager = 'yes'\nmax-time = 'soon'\n[models]\nreviewr = ['opus']";
         insta::assert_snapshot!(layered("", text, &[]).unwrap_err());
+    }
+
+    #[test]
+    fn a_pasted_no_break_space_is_named() {
+        let refusal = layered("", "push = true\ngate\u{a0}= 'a'", &[]).unwrap_err();
+        assert!(refusal.contains("toml:2: ") && refusal.contains("no-break space"), "{refusal}");
     }
 
     #[test]

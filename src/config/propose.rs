@@ -1,6 +1,10 @@
 //! The commands that a repository's own files suggest.
 
+use std::path::Path;
+
 use serde_json::Value;
+
+use crate::text;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Proposal {
@@ -9,16 +13,25 @@ pub struct Proposal {
     pub gate: Option<String>,
     pub test: Option<String>,
     pub prepare: Option<String>,
+    /// A folder that `prepare` makes, and that this checkout lacks.
+    pub lacks: Option<&'static str>,
 }
 
 /// The text of a file at the repository's root. A folder reads as empty.
 type Files<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 fn proposal(kind: &'static str, gate: String, test: Option<String>, prepare: Option<&str>) -> Option<Proposal> {
-    Some(Proposal { kinds: vec![kind], gate: Some(gate), test, prepare: prepare.map(str::to_owned) })
+    Some(Proposal { kinds: vec![kind], gate: Some(gate), test, prepare: prepare.map(str::to_owned), lacks: None })
 }
 
-pub fn propose(files: Files) -> Proposal {
+pub fn propose(root: &Path) -> Proposal {
+    propose_from(&|name| {
+        let path = root.join(name);
+        path.exists().then(|| text::read(&path, 10).unwrap_or_default())
+    })
+}
+
+fn propose_from(files: Files) -> Proposal {
     let found: Vec<_> = [cargo, node, python, go].iter().filter_map(|look| look(files)).collect();
     let all = |command: fn(&Proposal) -> &Option<String>| {
         Some(found.iter().filter_map(|it| command(it).as_deref()).collect::<Vec<_>>().join(" && "))
@@ -30,6 +43,7 @@ pub fn propose(files: Files) -> Proposal {
         // With several languages, no one command runs any ticket's tests.
         test: all(|it| &it.test).filter(|_| found.len() == 1),
         prepare: all(|it| &it.prepare),
+        lacks: found.iter().find_map(|it| it.lacks),
     };
     // A Makefile's target is how the project's own people check it.
     let makefile = ["GNUmakefile", "Makefile", "makefile"].into_iter().find_map(files).unwrap_or_default();
@@ -54,7 +68,10 @@ fn cargo(files: Files) -> Option<Proposal> {
 fn node(files: Files) -> Option<Proposal> {
     let manifest: Value = serde_json::from_str(&files("package.json")?).unwrap_or_default();
     let needs = |name: &str| ["dependencies", "devDependencies"].iter().any(|list| manifest[list].get(name).is_some());
-    let has_packages = ["dependencies", "devDependencies", "workspaces"].iter().any(|list| !manifest[list].is_null());
+    let has_packages = ["dependencies", "devDependencies", "workspaces"].iter().any(|list| match &manifest[list] {
+        Value::Object(packages) => !packages.is_empty(),
+        other => !other.is_null(),
+    });
     let (manager, exec, prepare) = match () {
         () if files("pnpm-lock.yaml").is_some() => ("pnpm", "pnpm exec", "pnpm install --frozen-lockfile"),
         () if files("yarn.lock").is_some() => ("yarn", "yarn", "yarn install --frozen-lockfile"),
@@ -71,7 +88,10 @@ fn node(files: Files) -> Option<Proposal> {
         _ if needs("mocha") => Some(format!("{exec} mocha {{files}}")),
         line => line.filter(|line| line.starts_with("node --test")).map(|_| "node --test {files}".to_owned()),
     };
-    proposal(manager, Some(gate).filter(|gate| !gate.is_empty())?, test, has_packages.then_some(prepare))
+    let found = proposal(manager, Some(gate).filter(|gate| !gate.is_empty())?, test, has_packages.then_some(prepare))?;
+    // Yarn's Plug'n'Play has a file in place of the folder.
+    let is_installed = ["node_modules", ".pnp.cjs"].into_iter().any(|name| files(name).is_some());
+    Some(Proposal { lacks: (has_packages && !is_installed).then_some("node_modules"), ..found })
 }
 
 fn python(files: Files) -> Option<Proposal> {
@@ -94,21 +114,15 @@ fn python(files: Files) -> Option<Proposal> {
         () => ("python3", None),
     };
     let configured = ["conftest.py", "tests/conftest.py"].into_iter().any(|name| files(name).is_some());
-    if configured || texts.iter().any(|text| text.contains("pytest")) {
-        return proposal(
-            "Python",
-            format!("{python} -m pytest"),
-            Some(format!("{python} -m pytest {{files}}")),
-            prepare,
-        );
-    }
     let start = if files("tests").is_some() && files("tests/__init__.py").is_none() { " -s tests" } else { "" };
-    proposal(
-        "Python",
-        format!("{python} -m unittest discover{start}"),
-        Some(format!("{python} -m unittest {{files}}")),
-        prepare,
-    )
+    let (module, all) = match configured || texts.iter().any(|text| text.contains("pytest")) {
+        true => ("pytest", String::new()),
+        false => ("unittest", format!(" discover{start}")),
+    };
+    let (gate, test) = (format!("{python} -m {module}{all}"), format!("{python} -m {module} {{files}}"));
+    // Poetry keeps its environments elsewhere, so a checkout does not show whether it has one.
+    let lacks = (files("uv.lock").is_some() && files(".venv").is_none()).then_some(".venv");
+    Some(Proposal { lacks, ..proposal("Python", gate, Some(test), prepare)? })
 }
 
 fn go(files: Files) -> Option<Proposal> {
@@ -178,7 +192,7 @@ mod tests {
         ];
         for (files, expected) in cases {
             let proposal =
-                propose(&|name| files.iter().find(|(file, _)| *file == name).map(|(_, text)| (*text).to_owned()));
+                propose_from(&|name| files.iter().find(|(file, _)| *file == name).map(|(_, text)| (*text).to_owned()));
             let settings = crate::config::layer(&[("made.toml".into(), proposal.to_toml())], &[]).unwrap();
             assert_eq!([settings.gate, settings.test, settings.prepare].map(Option::unwrap_or_default), expected);
         }

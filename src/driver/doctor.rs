@@ -7,8 +7,8 @@ use super::errand::Errands;
 use super::launch::{Launcher, Work};
 use super::start::{self, Inputs, Prober};
 use crate::agent::Roster;
-use crate::config::{Role, Settings};
-use crate::engine::{Sha, SlotId};
+use crate::config::{self, Role, Settings};
+use crate::engine::{Run, Sha, SlotId};
 use crate::forge::Failure;
 use crate::git::Repository;
 use crate::problem::{Problem, Problems, Result};
@@ -37,6 +37,32 @@ fn health(result: Result<String, impl Into<Problems>>) -> Health {
     result.map_or_else(|problems| Health::Broken(problems.into()), Health::Fine)
 }
 
+/// Runs `line`, which is `--prepare`, in the user's own checkout.
+pub async fn prepare_checkout(
+    repository: &Repository,
+    settings: &Settings,
+    line: &str,
+    interrupt: &Interrupt,
+) -> Result<()> {
+    let head = repository.git.resolve("HEAD").await?;
+    let head =
+        head.ok_or_else(|| Problem::new("the repository has no commit yet").hint("make one, and run init again"))?;
+    let (run, Interrupt { supervisor, stop }) = (trial_run(repository, settings, head).await?, interrupt);
+    let errands = Errands { repository, settings, run: &run, supervisor, stop };
+    let ran = errands.run("--prepare", line, &repository.root, SlotId::FIRST, Work::Prepare).await;
+    ran.map_err(|problem| {
+        problem.hint(format!("mend the cause, or correct `prepare` in {}, and run init again", config::FILE_NAME))
+    })
+}
+
+/// Stands in for a run, to give a command the variables of one.
+async fn trial_run(repository: &Repository, settings: &Settings, head: Sha) -> Result<Run> {
+    let branch = repository.git.current_branch().await?.unwrap_or_else(|| "HEAD".to_owned());
+    let mut run = start::new_state(&branch, head).run;
+    start::choose_slots_folder(repository, settings, &mut run);
+    Ok(run)
+}
+
 impl Doctor<'_> {
     pub async fn examine(&self, flags: &[String]) -> Result<()> {
         let (repository, show) = (self.repository, self.show);
@@ -58,6 +84,12 @@ impl Doctor<'_> {
                 return Ok(());
             }
         };
+        if let Some(folder) =
+            config::propose(&repository.root).lacks.filter(|_| settings.prepare.is_some() && !settings.isolate)
+        {
+            let problem = Problem::new(format!("agents work in it too, and it has no {folder}"));
+            show("checkout", Health::Limited(problem.hint("implement-spec init runs --prepare here; a run does not")));
+        }
         let masker = Masker::of_environment();
         let launcher = Launcher::new(repository, &settings, None, &self.interrupt.supervisor, &masker);
         if let Err(problems) = launcher.check(&self.interrupt.stop).await {
@@ -128,9 +160,7 @@ impl Doctor<'_> {
             .as_ref()
             .ok_or_else(|| Problem::new("none is set").hint("implement-spec init, or give --gate"))?;
         let (repository, Interrupt { supervisor, stop }) = (self.repository, self.interrupt);
-        let branch = repository.git.current_branch().await?.unwrap_or_else(|| "HEAD".to_owned());
-        let mut run = start::new_state(&branch, head.clone()).run;
-        start::choose_slots_folder(repository, settings, &mut run);
+        let run = trial_run(repository, settings, head.clone()).await?;
         let slots = Slots::new(repository, repository.git.clone(), &run, Rc::new(drop));
         let mut slot = SlotId(FIRST_TRIAL_SLOT);
         while let Claim::Taken(_) = slots.claim(slot, &head).await? {

@@ -174,6 +174,10 @@ impl Reader<'_> {
     /// Whether the list goes on at `next`, after some prose and a separator.
     fn resumes(&mut self, prose: &str, separator: &str, next: &str, set_off: bool) -> Result<bool, String> {
         let Some(found) = self.names.find(next).or_else(|cause| if set_off { Ok(None) } else { Err(cause) })? else {
+            // In `01 — the parser, Exprot` the end of the reason may be a mistyped title.
+            if (separator.contains(';') || !next.starts_with(char::is_lowercase)) && !denies(clause_end(prose)) {
+                self.listed.doubts.extend(self.names.nearly_titled(next).into_iter().map(|id| (id, self.line)));
+            }
             // In `01 parser, Write the Docs` the second item is a title, and must be one that exists.
             return Ok(!set_off && !self.none && separator.trim() == "," && next.starts_with(char::is_uppercase));
         };

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 
 use super::fields::{Name, Sheet};
 use super::folder::{check_count, check_size};
@@ -49,7 +50,13 @@ pub fn render(drafts: &[Draft]) -> Result<Vec<Source>, Problems> {
 /// Up to 48 lower-case letters, digits and dashes for a file or branch name. Never empty.
 pub fn slug(text: &str) -> String {
     let mut slug = String::new();
-    for word in text.to_lowercase().split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty()) {
+    for word in text
+        .nfc()
+        .collect::<String>()
+        .to_lowercase()
+        .split(|letter: char| !letter.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+    {
         if slug.is_empty() {
             slug.extend(word.chars().take(48));
         } else if slug.chars().count() + word.chars().count() < 48 {

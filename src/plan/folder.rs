@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
+use super::{pattern, slug};
 use crate::problem::{AboutFile, Problem, Problems};
 use crate::text;
 
@@ -16,19 +17,26 @@ pub struct Source {
     pub text: String,
 }
 
-/// The `<digits>-<name>.md` files, by name. A missing folder has none.
+/// The `<digits>-<name>.md` files, by name. A missing folder has none; one whose tickets are all misnamed is an error.
 pub fn read_folder(folder: &Path) -> Result<Vec<Source>, Problems> {
     let entries = match folder.read_dir() {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
         entries => entries.about(folder)?,
     };
-    let mut files = Vec::new();
+    let (mut files, mut misnamed) = (Vec::new(), Vec::new());
     for entry in entries {
         let file = entry.about(folder)?.file_name().to_string_lossy().into_owned();
         if is_ticket_file(&file) {
             files.push(file);
             check_count(folder, files.len())?;
+        } else if let Some(meant) = meant_name(&file) {
+            misnamed.push((file, meant));
         }
+    }
+    if let Some((file, meant)) = misnamed.iter().min().filter(|_| files.is_empty()) {
+        let problem = Problem::in_file(&folder.join(file), "looks like a ticket, but is not named <digits>-<name>.md");
+        let others = if misnamed.len() > 1 { ", and the others likewise" } else { "" };
+        return Err(problem.hint(format!("rename it to {meant}{others}, or move it out of the folder")).into());
     }
     files.sort_unstable();
     let mut problems = Problems::default();
@@ -40,6 +48,12 @@ pub fn read_folder(folder: &Path) -> Result<Vec<Source>, Problems> {
 
 pub fn is_ticket_file(file: &str) -> bool {
     split_name(file).is_some()
+}
+
+/// The right name for a file such as `01_parse.md`, `ticket 1.md` or `01-parse.md.txt`.
+fn meant_name(file: &str) -> Option<String> {
+    let numbered = pattern!(r"^(?i-u:ticket|issue|task|t)?[ _#-]*([0-9]+)(.*?)(?i-u:\.md|\.markdown|\.txt)+$");
+    numbered.captures(file).map(|found| format!("{}-{}.md", &found[1], slug(&found[2])))
 }
 
 /// The digits and the name of a ticket file.
@@ -69,6 +83,23 @@ mod tests {
     use std::fs;
 
     use super::*;
+
+    #[test]
+    fn a_folder_of_misnamed_tickets_is_not_an_empty_one() {
+        let read = |file: &str| {
+            let folder = tempfile::tempdir().unwrap();
+            fs::write(folder.path().join(file), "").unwrap();
+            read_folder(folder.path()).map_err(|problems| problems.to_string())
+        };
+        for file in ["01_parse.md", "01 parse.md", "01. Parse.MD", "ticket-01-parse.md", "01-parse.md.txt", "01.md"] {
+            let meant = if file == "01.md" { "01-untitled.md" } else { "01-parse.md" };
+            let refusal = read(file).unwrap_err();
+            assert!(refusal.contains(file) && refusal.contains(&format!("rename it to {meant},")), "{refusal}");
+        }
+        for file in ["README.md", ".gitkeep", "01-a.md~", "1.png"] {
+            assert_eq!(read(file), Ok(Vec::new()));
+        }
+    }
 
     #[test]
     fn only_ticket_files_are_read_and_a_large_one_is_refused() {

@@ -86,6 +86,28 @@ impl Names {
         longest
     }
 
+    /// The tickets whose title the text starts with, but for a slip of the fingers or two.
+    pub fn nearly_titled(&self, text: &str) -> Vec<TicketId> {
+        let (mut key, mut ids) = (String::new(), Vec::new());
+        for (word, end) in words(text).take(20) {
+            key += &word;
+            let rest = text[end..].trim_start_matches(CLOSERS);
+            if !is_closed(rest) && !gives_a_reason(rest) {
+                continue;
+            }
+            // Short words are too often one letter apart.
+            let slips = (key.chars().count() / 6).min(2);
+            let is_near = |title: &str| {
+                title.len().abs_diff(key.len()) <= 2 * slips && strsim::osa_distance(title, &key) <= slips
+            };
+            ids.extend(self.titles.iter().filter(|(title, _)| is_near(title)).flat_map(|(_, ids)| ids));
+            if after_separator(rest).is_none() || !rest.starts_with([',', ' ']) {
+                break;
+            }
+        }
+        ids
+    }
+
     fn link<'a>(&self, label: &str, file: &str, rest: &'a str) -> Found<'a> {
         let target = self.tickets.iter().find(|(_, (name, _))| name == file).map(|(id, _)| *id);
         let id = match (target, self.find(label)?.map(|named| named.ids)) {

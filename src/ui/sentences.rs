@@ -51,6 +51,9 @@ pub fn sentences(event: &Event) -> Vec<String> {
 fn sentence(event: &Event) -> Option<String> {
     Some(match event {
         Event::Findings { .. } | Event::JobDropped { .. } => return None,
+        Event::RunStarted { branch, tickets: 0, resumed: false, .. } => {
+            format!("The run starts on {branch}, with its tickets still to be planned")
+        }
         Event::RunStarted { branch, tickets, resumed: false, .. } => {
             format!("The run starts on {branch} with {}", count(*tickets, "ticket"))
         }

@@ -51,6 +51,36 @@ fn an_empty_folder_that_was_asked_for_is_an_error() {
 }
 
 #[test]
+fn a_misnamed_ticket_starts_no_planner() {
+    let project = Project::new(0);
+    project.write(".agent/tickets/01_parse.md", "# Parse\n");
+    project.run(&[]).exits(3).says("rename it to 01-parse.md");
+    project.cli(&["plan", "--spec", "spec.md"]).exits(3).says("rename it to 01-parse.md");
+    assert_eq!(project.calls(), []);
+}
+
+#[test]
+fn an_empty_spec_is_not_also_called_uncommitted_work() {
+    let project = Project::new(1);
+    project.write("spec.md", "");
+    let refusal = project.run(&[]).exits(3).says("the spec is empty").stdout;
+    assert_eq!(refusal.matches("error:").count(), 1, "{refusal}");
+}
+
+#[test]
+fn init_prepares_a_checkout_that_lacks_its_packages_and_no_other() {
+    let project = Project::new(0);
+    project.write("package.json", r#"{"scripts": {"test": "jest"}, "devDependencies": {"jest": "1"}}"#);
+    with_settings(&project, "prepare = 'echo no registry; false'");
+    project.cli(&["doctor"]).says("note checkout").says("it has no node_modules");
+    project.cli(&["init"]).exits(3).says("--prepare failed").says("run init again");
+    with_settings(&project, "prepare = 'mkdir -p node_modules && echo ran >> node_modules/log'");
+    project.cli(&["init"]).exits(0).says("it has no node_modules. Running: mkdir");
+    project.cli(&["init"]).exits(0);
+    assert_eq!(project.read("node_modules/log").trim(), "ran");
+}
+
+#[test]
 fn plan_makes_the_tickets_once_and_builds_nothing() {
     let project = Project::new(0);
     project.script("plan.planner", &planned(&[&[], &[1], &[1]]));

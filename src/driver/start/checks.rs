@@ -69,8 +69,10 @@ pub(super) async fn run(
             .into());
     };
     if settings.gate.is_none() && !settings.only_plans() {
-        problems
-            .push(Problem::new("--gate is required").hint("give the repository's check, such as --gate 'cargo test'"));
+        problems.push(
+            Problem::new("--gate is required")
+                .hint("run `implement-spec init`, or give the repository's check, such as --gate 'cargo test'"),
+        );
     }
     let spec = match &settings.spec {
         Some(path) => problems.keep(inputs.spec(path).await),
@@ -79,7 +81,9 @@ pub(super) async fn run(
             Problem::new("--spec is required").hint("give the file that says what to build: --spec spec.md")
         )),
     };
-    let spec = spec.unwrap_or_default();
+    // A spec that is refused is still no uncommitted work of the user's.
+    let spec =
+        spec.unwrap_or_else(|| super::Spec { path: settings.spec.clone().unwrap_or_default(), ..Default::default() });
     let folder = settings.tickets_folder();
     let sources = problems.keep(inputs.tickets(&folder).await);
     let ticket_files = sources.iter().flatten().map(|source| source.file.clone()).collect();

@@ -143,6 +143,7 @@ fn a_reason_adds_no_blocker() {
         "01 — handles 2, 3 and 4 columns", "01 - 2 parsers", "01 — the parser, 2 helpers and export", "01: since v2.3, 2024-03-02",
         "01. Can run in parallel with 02, 03 and #4.", "01, not 02", "01, which has 2 parsers", "01 — 02 is not needed",
         "01\nThis adds 2 flags.", "01\n2 flags are added.", "01\n\n- 3 flags are added", "01 — returns 404, 500", "01 ✅",
+        "01 — the parser, exports", "01 — reads CSV, Excel", "01 — the parser, Exports need it",
     ]);
     assert_blockers("", &[
         "None", "none.", "NONE — can start immediately", "None (parallel with 02)", "_None_", "`none`", "n/a", "-", "—", "(none)",
@@ -178,6 +179,9 @@ fn what_is_ambiguous_is_an_error_with_file_and_line() {
         ("01 — uses the rows of 02", "unclear whether 02"),
         ("01 — the config, 2", "unclear whether 02"),
         ("01 — the config and Export", "unclear whether 03"),
+        ("01 — reason, Exprot", "unclear whether 03"),
+        ("01 — reason; exprot — its rows", "unclear whether 03"),
+        ("01: reason\nRead, chek and store row", "unclear whether 02"),
         ("None, 02", "unclear whether 02"),
         ("None (after 02 lands)", "unclear whether 02"),
         ("None except 2", "unclear whether 02"),
@@ -189,6 +193,11 @@ fn what_is_ambiguous_is_an_error_with_file_and_line() {
         let refusal = blockers(value).expect_err(value);
         assert!(refusal.starts_with("error: t/09-x.md:3: ") && refusal.contains(cause), "{value}: {refusal}");
     }
+}
+
+#[test]
+fn an_accent_saved_as_its_own_character_gives_the_same_slug() {
+    assert_eq!(slug("Re\u{301}sume\u{301} upload"), "résumé-upload");
 }
 
 #[test]
