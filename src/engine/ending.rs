@@ -60,6 +60,25 @@ impl Engine {
         end.work.attempts.retain(|role, attempt| *role == Role::PrWriter && attempt.started.is_some());
     }
 
+    /// Exit 0 and the PR vouch for the gate that is given now, so another command's green on the tip does not count.
+    pub fn use_gate(&mut self, command: &str) {
+        let (end, digest) = (&mut self.state.end, super::digest(command));
+        if end.gate.replace(digest.clone()).is_none_or(|earlier| earlier == digest) {
+            return;
+        }
+        // So that a mistyped command is refused, and no fixer is paid for it.
+        end.tree_passed |= end.work.is_green();
+        end.work.green_gates.clear();
+        let stage = match &mut end.stage {
+            Stage::Blocked(block) => &mut block.resume,
+            stage => stage,
+        };
+        if matches!(stage, Stage::Confirm | Stage::Done) {
+            *stage = Stage::Check(Check::default());
+            self.emit(Event::note(Lane::Final, "--gate is another command now, so the tip is gated again"));
+        }
+    }
+
     pub(super) fn settle_end(&mut self) {
         if !self.queue.in_flight.is_empty() || self.is_busy(Lane::Final) {
             return;
@@ -76,7 +95,10 @@ impl Engine {
         self.state.end.skipped = skipped;
         match self.state.end.stage.clone() {
             _ if !self.state.end.skipped.is_empty() => return,
-            Stage::Waiting => self.set_stage(Stage::Tidy),
+            Stage::Waiting => {
+                self.unpin_first_slot();
+                self.set_stage(Stage::Tidy);
+            }
             Stage::Check(check) => self.settle_final_check(check),
             _ => {}
         }

@@ -121,18 +121,21 @@ impl Engine {
         if start.cause == RedCause::CannotRun && red.cause == RedCause::CannotRun {
             return false;
         }
-        let hands_over = |pathfinder: &TicketId| {
-            let ticket = self.state.tickets.get(pathfinder);
-            ticket.is_none_or(|it| it.is_merged() || it.is_skipped() || (it.block().is_some() && it.work.is_green()))
-        };
-        if self.state.run.pathfinder.as_ref().is_none_or(hands_over) {
+        if self.needs_pathfinder() {
             self.state.run.pathfinder = Some(id);
         }
         self.state.run.pathfinder == Some(id) || self.ticket(id).on_green
     }
 
-    pub(super) fn start_is_red(&self) -> bool {
+    fn needs_pathfinder(&self) -> bool {
+        let ticket = self.state.run.pathfinder.and_then(|id| self.state.tickets.get(&id));
+        ticket.is_none_or(|it| it.is_merged() || it.is_skipped() || (it.block().is_some() && it.work.is_green()))
+    }
+
+    /// No ticket begins on a red start, unless there is no other left to make the gate pass.
+    pub(super) fn red_start_holds_tickets_back(&self) -> bool {
         self.gates.red_starts.contains_key(&self.state.run.tip)
+            && !(self.queue.in_flight.is_empty() && self.needs_pathfinder())
     }
 
     /// With nothing else left to do, no ticket is going to make the gate pass. False if none waited for that.

@@ -91,13 +91,13 @@ impl Engine {
     pub fn new(state: State, graph: Arc<Graph>, policy: Policy) -> Self {
         let mut engine = Self {
             cost: state.cost(),
+            pool: slots::Pool::new(&state),
             queue: schedule::Queue::new(&graph),
             state,
             graph,
             policy,
             running: BTreeMap::new(),
             obsolete: BTreeSet::new(),
-            pool: slots::Pool::default(),
             gates: gates::Gates::default(),
             providers: providers::Providers::default(),
             landed_locks: Arc::default(),
@@ -136,10 +136,6 @@ impl Engine {
         self.graph = graph;
         self.enrol_tickets();
         self.list_unfinished();
-    }
-
-    pub fn into_state(self) -> State {
-        self.state
     }
 
     pub fn is_idle(&self) -> bool {

@@ -160,6 +160,14 @@ impl Engine {
         if self.graph.get(id).is_none() || self.state.run.train.iter().any(|car| car.ticket == id && car.landing) {
             return;
         }
+        // Its branch would bring that ticket's work along, with no review and even if it is skipped.
+        let beneath = if ticket.stacked.is_empty() { BTreeSet::new() } else { self.unlanded_ancestors(id) };
+        let stray = |other: &&TicketId| {
+            !beneath.contains(other) && !self.state.tickets.get(other).is_some_and(Progress::is_merged)
+        };
+        if let Some(other) = ticket.stacked.keys().find(stray).filter(|_| !ticket.is_skipped()) {
+            return self.send_back(id, facts, format!("it is stacked on ticket {other}, which no longer blocks it"));
+        }
         let branch = facts.branches.get(&id);
         // A branch is made when its first job starts, so a ticket with no commit of its own may have none.
         let has_commits = ticket.work.tip.is_some() && ticket.work.tip != ticket.work.since;

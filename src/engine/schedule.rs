@@ -79,23 +79,38 @@ impl Engine {
         }
     }
 
-    /// `--only`: one role on the first ticket that has not landed.
+    /// `--only`: one role on the first ticket that is ready.
     pub(super) fn start_only(&mut self, role: Role, now: Timestamp) {
         if self.start_recoveries_and_planner(now) || role == Role::Planner {
             self.only_done |= self.state.run.planning.is_none();
             return;
         }
-        let open = |id: &TicketId| !self.ticket(*id).is_merged() && self.ticket(*id).block().is_none();
+        let open = |id: &TicketId| {
+            let (ticket, ready) = (self.ticket(*id), self.unlanded_blockers(*id).next().is_none());
+            ready && !ticket.is_merged() && ticket.block().is_none()
+        };
         let Some(id) = self.graph.tickets().map(|ticket| ticket.id).find(open) else {
             if !self.only_done && !matches!(self.standing(), super::Standing::Blocked(_) | super::Standing::Parked) {
                 self.stop(Stop::Refused(Problem::new("--only has no ticket to work on: all have landed")));
             }
             return;
         };
-        if !self.only_done && self.running.is_empty() {
-            let want = Want::Agent { role, task: self.task(id.into(), role), aside: false };
-            self.start(id.into(), want, now);
+        if self.only_done || !self.running.is_empty() {
+            return;
         }
+        let ticket = self.ticket(id);
+        let begun = |other: &Role| *other != role && ticket.work.attempts.contains_key(other);
+        let unfinished = match ticket.phase {
+            Phase::TakeIn(_) | Phase::Resolve { .. } => Some("a merge".to_owned()),
+            ref phase => phase.writer().filter(begun).map(|other| format!("its {other}'s work")),
+        };
+        if let Some(what) = unfinished {
+            let problem = Problem::new(format!("--only {role} cannot run: ticket {id} is in the middle of {what}"));
+            return self.stop(Stop::Refused(problem.hint("start without --only to finish that")));
+        }
+        // A reviewer would be blamed for the uncommitted files in the ticket's own slot.
+        let aside = !role.writes() && ticket.work.pinned;
+        self.start(id.into(), Want::Agent { role, task: self.task(id.into(), role), aside }, now);
     }
 
     /// Takes the steps that need no job, until none is left.
@@ -168,7 +183,7 @@ impl Engine {
                 if is_pending(self, id) != pending || self.queue.in_flight.contains(&id) || !self.may_fly(id) {
                     continue;
                 }
-                if pending && (self.is_crowded(id, unfinished.len()) || self.start_is_red()) {
+                if pending && (self.is_crowded(id, unfinished.len()) || self.red_start_holds_tickets_back()) {
                     break;
                 }
                 // Work that lies in a slot goes on even beside an overlap: nothing else would free the slot.

@@ -2,12 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use super::{Engine, Finished, Head, JobKind, Lane, Outcome, Place, Sha, SlotId};
+use super::{Check, Engine, Finished, Head, JobKind, Lane, Outcome, Phase, Place, Sha, SlotId, State};
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Pool {
     /// Numbers at whose path something else lies.
     taken: BTreeSet<SlotId>,
+    /// Every lane that is pinned, and maybe some that no longer are.
+    holders: BTreeSet<Lane>,
+}
+
+impl Pool {
+    pub fn new(state: &State) -> Self {
+        let holders = state.lanes().filter(|(_, work)| work.pinned).map(|(lane, _)| lane).collect();
+        Self { taken: BTreeSet::new(), holders }
+    }
 }
 
 impl Engine {
@@ -21,14 +30,22 @@ impl Engine {
             return self.is_vacant(slot).then_some(Place { slot, commit, head, keep: true });
         }
         let lanes = || self.queue.in_flight.iter().map(|id| Lane::Ticket(*id)).chain([Lane::Final]);
-        let pinned: BTreeSet<_> =
-            lanes().map(|lane| self.work(lane)).filter(|it| it.pinned).flat_map(|it| it.slot).collect();
         let warm: BTreeSet<_> = lanes().filter_map(|lane| self.work(lane).slot).collect();
+        let holders = |slot: SlotId| {
+            self.pool
+                .holders
+                .iter()
+                .filter(move |lane| self.work(**lane).pinned && self.work(**lane).slot == Some(slot))
+        };
 
-        let numbers = (1..).map(SlotId).filter(|slot| !self.pool.taken.contains(slot));
-        let free: Vec<_> = numbers
-            .take((self.policy.max_slots() + usize::from(spared)).max(if away { 2 } else { 1 }))
-            .filter(|slot| self.is_vacant(*slot) && !pinned.contains(slot) && !(away && *slot == SlotId::FIRST))
+        let numbers = || (1..).map(SlotId).filter(|slot| !self.pool.taken.contains(slot));
+        let suits = |slot: &SlotId| !(away && *slot == SlotId::FIRST);
+        // If every slot holds the work of a lane that waits for another's job, that job gets one more.
+        let last_resort = numbers().filter(suits).find(|slot| !holders(*slot).any(|lane| self.is_stalled(*lane)));
+        let free: Vec<_> = numbers()
+            .take(self.policy.max_slots() + usize::from(spared))
+            .chain(last_resort)
+            .filter(|slot| suits(slot) && self.is_vacant(*slot) && holders(*slot).next().is_none())
             .collect();
         let own = if lane == Lane::Final { Some(SlotId::FIRST) } else { work.slot };
         // Its own slot has its build cache; taking another ticket's costs that ticket its cache.
@@ -37,6 +54,23 @@ impl Engine {
             (own != Some(*slot), warm.contains(slot), !exists)
         };
         free.into_iter().min_by_key(cost).map(|slot| Place { slot, commit, head, keep: false })
+    }
+
+    /// Whether the lane cannot use its own slot before a job has run in some other.
+    fn is_stalled(&self, lane: Lane) -> bool {
+        let Lane::Ticket(id) = lane else { return self.policy.only.is_some() };
+        match self.ticket(id).phase {
+            _ if !self.queue.in_flight.contains(&id) => true,
+            Phase::Check(Check { red: Some(_), .. }) => true,
+            Phase::Implement => !self.stands_on_green(id),
+            _ => false,
+        }
+    }
+
+    /// Slot 1 goes back to the user when the run ends, so what a waiting ticket left there is salvaged.
+    pub(super) fn unpin_first_slot(&mut self) {
+        let in_first = self.state.lanes_mut().filter(|(_, work)| work.slot == Some(SlotId::FIRST));
+        in_first.for_each(|(_, work)| work.pinned = false);
     }
 
     pub(super) fn is_vacant(&self, slot: SlotId) -> bool {
@@ -62,6 +96,8 @@ impl Engine {
         let judged = matches!(outcome.result, Finished::Agent(_) | Finished::Gate(_));
         if wanted && judged && matches!(place.head, Head::Branch | Head::BranchOrAhead) {
             self.work_mut(lane).pinned = outcome.dirty;
+            self.pool.holders.retain(|holder| self.state.work(*holder).is_some_and(|work| work.pinned));
+            self.pool.holders.extend(outcome.dirty.then_some(lane));
         }
     }
 

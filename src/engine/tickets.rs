@@ -10,6 +10,7 @@ use crate::plan::TicketId;
 use crate::text::count;
 
 const MAX_ROUNDS: u32 = 4;
+const TESTS_COME_LAST: &str = "The code was written first, and has no tests yet. Write one for each criterion.";
 const DISPUTE: &str = "locked test contradicts spec:";
 
 impl Engine {
@@ -182,8 +183,12 @@ impl Engine {
         match (job.role, ticket.phase.clone()) {
             (Role::TestWriter, Phase::Correct { then, .. }) => self.go_on(id, then),
             (Role::TestWriter, _) if !ticket.implemented => self.go_on(id, Then::Implement),
-            // `--only implementer` does not stand in for the tests.
-            (_, Phase::Tests) => {}
+            // `--only implementer` does not stand in for the tests, and they can no longer be seen to fail first.
+            (_, Phase::Tests) => {
+                ticket.implemented = true;
+                self.set_phase(id, Phase::Correct { requests: vec![TESTS_COME_LAST.to_owned()], then: Then::Check });
+            }
+            (_, Phase::Correct { .. }) => {}
             (_, Phase::Resolve { onto, then }) => {
                 ticket.work.reviewed = Some(head).filter(|_| was_reviewed && !delivery.needs_review);
                 ticket.work.since = Some(onto);

@@ -1,5 +1,6 @@
 //! One run, from its tickets to a reviewed branch.
 
+mod changes;
 mod landing;
 mod locked;
 mod read_only;

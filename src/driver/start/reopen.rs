@@ -148,6 +148,7 @@ pub async fn assemble(
     report(Event::RunStarted { branch: branch.clone(), tickets: graph.len(), landed, resumed });
     let mut engine = Engine::new(state, graph.clone(), policy);
     engine.reconcile(&facts);
+    settings.gate.iter().for_each(|gate| engine.use_gate(gate));
     for (entry, failure) in &checked.probes.failures {
         if !(probe::passes(failure) && engine.provider_failed(entry, failure, Timestamp::now())) {
             engine.pass_over(entry, &failure.message);

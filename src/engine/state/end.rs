@@ -24,8 +24,10 @@ pub struct End {
     /// The branch that the PR is against.
     pub base: Option<String>,
     pub commits: BTreeMap<TicketId, Sha>,
-    /// The tree is one that passed the gate as a landing.
+    /// The tree is one that passed the gate as a landing, or an earlier command for it.
     pub tree_passed: bool,
+    /// The digest of the command that `green_gates` passed.
+    pub gate: Option<String>,
     /// The tip after the one fix batch.
     pub batch: Option<Sha>,
     pub minor: Vec<Finding>,
