@@ -46,7 +46,7 @@ pub struct Settings {
     /// Run a red gate again up to N times, for a flaky suite
     #[arg(long, value_name = "N", default_value_t = 0, help_heading = WHAT, hide_short_help = true)]
     pub gate_retries: u8,
-    /// Run one role on the first ticket, with no gate and no landing
+    /// Run one role on the first ticket that is ready, with no gate and no landing
     #[arg(long, value_name = "ROLE", value_parser = only, help_heading = WHAT, hide_short_help = true)]
     pub only: Option<Role>,
 
