@@ -37,6 +37,8 @@ run_tests() {
     # Written by `need` in tests/it/support/programs.rs.
     skipped=$target/tmp/skipped
     rm -f "$skipped"
+    # Many tests wait for a child, so two to a core keep the machine busy.
+    export RUST_TEST_THREADS="${RUST_TEST_THREADS:-$((2 * $(getconf _NPROCESSORS_ONLN)))}"
     status=0
     cargo_here test --locked "$@" || status=$?
     if [ -s "$skipped" ]; then

@@ -118,6 +118,9 @@ pub struct Settings {
     /// Restart an agent that is silent this long while none of its tools runs
     #[arg(long, value_name = "TIME", default_value = "15m", value_parser = time, help_heading = LIMITS, hide_short_help = true)]
     pub max_silence: Duration,
+    /// How long a job that is ended has between TERM and KILL
+    #[arg(long, value_name = "TIME", default_value = "3s", value_parser = time, help_heading = LIMITS, hide_short_help = true)]
+    pub grace: Duration,
     /// The time limit of a role, or of gate, prepare or git
     #[arg(long, value_name = "ROLE=MINUTES", value_parser = timeout, help_heading = LIMITS, hide_short_help = true)]
     pub timeout: Vec<(Timed, Duration)>,

@@ -19,7 +19,7 @@ use crate::process::{Command, Input};
 use crate::store::{Inbox, RunLock, StateFile};
 
 /// How often the board is drawn, the inbox read, and the clock looked at after the machine has slept.
-const TICK: Duration = Duration::from_secs(1);
+const TICK: Duration = Duration::from_millis(500);
 const NOTIFY_LIMIT: Duration = Duration::from_secs(30);
 
 /// A run that this process has open.

@@ -26,7 +26,7 @@ pub use signals::is_ignored;
 pub use strays::end_processes_in;
 pub use supervisor::{Services, Supervisor};
 
-/// The time between TERM and KILL.
+/// The usual time between TERM and KILL.
 const GRACE: Duration = Duration::from_secs(3);
 /// How often to look at what gives no event: a lock, or a process that is not our child.
 const POLL: Duration = Duration::from_millis(25);

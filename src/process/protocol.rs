@@ -21,6 +21,7 @@ pub struct Order {
     pub presence: Option<PathBuf>,
     /// Descendants outlive a main process that succeeded.
     pub serves: bool,
+    pub grace: Duration,
 }
 
 /// An order's first line. The input's bytes follow it raw. Paths are `OsString`, which need not be UTF-8.
@@ -34,10 +35,11 @@ struct Header {
     limit: Duration,
     presence: Option<OsString>,
     serves: bool,
+    grace: Duration,
 }
 
 impl Order {
-    pub fn encode(command: &Command, presence: Option<&Path>, serves: bool) -> io::Result<Vec<u8>> {
+    pub fn encode(command: &Command, presence: Option<&Path>, serves: bool, grace: Duration) -> io::Result<Vec<u8>> {
         let (input_file, input) = match &command.input {
             Input::Nothing => (None, None),
             Input::Bytes(bytes) => (None, Some(bytes.as_slice())),
@@ -52,6 +54,7 @@ impl Order {
             limit: command.limit,
             presence: presence.map(Into::into),
             serves,
+            grace,
         })?;
         bytes.extend_from_slice(input.unwrap_or_default());
         Ok(bytes)
@@ -60,7 +63,8 @@ impl Order {
     pub fn read(lifeline: &mut impl BufRead) -> io::Result<Self> {
         let mut line = String::new();
         lifeline.read_line(&mut line)?;
-        let Header { argv, cwd, env, input_file, input_length, limit, presence, serves } = serde_json::from_str(&line)?;
+        let Header { argv, cwd, env, input_file, input_length, limit, presence, serves, grace } =
+            serde_json::from_str(&line)?;
         let input = match input_length {
             Some(length) => {
                 let mut bytes = vec![0; length];
@@ -70,7 +74,7 @@ impl Order {
             None => input_file.map_or(Input::Nothing, |file| Input::File(file.into())),
         };
         let command = Command { argv, cwd: cwd.into(), env, input, limit };
-        Ok(Self { command, presence: presence.map(Into::into), serves })
+        Ok(Self { command, presence: presence.map(Into::into), serves, grace })
     }
 }
 

@@ -20,7 +20,7 @@ use nix::sys::signal::{SigSet, Signal, killpg};
 use nix::unistd::{Pid, close, getpid, setsid};
 
 use super::protocol::{self, HURRY, Order, Report, SHIM_FLAG};
-use super::{Command, Exit, GRACE, Input, POLL, presence, signals, table};
+use super::{Command, Exit, Input, POLL, presence, signals, table};
 
 /// What KILL has not ended by then never will: it is another user's, or stuck in the kernel.
 const KILL_PATIENCE: Duration = Duration::from_secs(10);
@@ -54,7 +54,7 @@ fn supervise() -> io::Result<()> {
     let mut orders = BufReader::new(lifeline.try_clone()?);
     // A dead driver hears nothing, and the clean-up goes on.
     let report = |report: Report| drop(protocol::line(&report).and_then(|line| (&lifeline).write_all(&line)));
-    let Order { command, presence, serves } = Order::read(&mut orders)?;
+    let Order { command, presence, serves, grace } = Order::read(&mut orders)?;
 
     // Lock first, look second: a new driver then either waits for us, or we see that ours is dead.
     let _presence = presence.as_deref().map(presence::hold);
@@ -76,7 +76,7 @@ fn supervise() -> io::Result<()> {
         report(Report::Serving);
         job.serve();
     }
-    job.end();
+    job.end(grace);
     report(Report::Ended(exit));
     Ok(())
 }
@@ -157,11 +157,11 @@ impl Job {
         while !self.is_gone() && self.next_event(Duration::MAX).is_none() {}
     }
 
-    fn end(&mut self) {
+    fn end(&mut self, grace: Duration) {
         let shim = getpid();
         let mut asked = HashSet::new();
         let began = Instant::now();
-        while !self.is_gone() && !self.hurried && began.elapsed() < GRACE {
+        while !self.is_gone() && !self.hurried && began.elapsed() < grace {
             // Each gets one TERM, as many take a second for "now". What a handler starts to clean up is left to
             // work, but an orphan that was born after the first round has nobody else to tell it.
             let first_round = asked.is_empty();

@@ -4,6 +4,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::time::Duration;
 
 use nix::unistd::Pid;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -15,19 +16,20 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::command::Collected;
 use super::pipes::Pipes;
 use super::protocol::{HURRY, Order, Report, SHIM_FLAG, STOP};
-use super::{Command, Exit, Output, Pipe, presence, table};
+use super::{Command, Exit, GRACE, Output, Pipe, presence, table};
 
 #[derive(Debug, Clone)]
 pub struct Supervisor {
     shim: PathBuf,
     presence: Option<PathBuf>,
+    grace: Duration,
     hurried: CancellationToken,
 }
 
 impl Supervisor {
     /// `shim` is a program whose `main` starts with [`run_shim_if_asked`](super::run_shim_if_asked).
     pub fn new(shim: PathBuf) -> Self {
-        Self { shim, presence: None, hurried: CancellationToken::new() }
+        Self { shim, presence: None, grace: GRACE, hurried: CancellationToken::new() }
     }
 
     pub fn of_this_program() -> io::Result<Self> {
@@ -40,6 +42,11 @@ impl Supervisor {
     pub fn with_presence(self, file: &Path) -> io::Result<Self> {
         presence::hold(file)?;
         Ok(Self { presence: Some(std::path::absolute(file)?), ..self })
+    }
+
+    /// How long a job has between TERM and KILL.
+    pub fn with_grace(self, grace: Duration) -> Self {
+        Self { grace, ..self }
     }
 
     /// From now on every stop, also one under way, skips the grace.
@@ -92,7 +99,7 @@ impl Supervisor {
         if stop.is_cancelled() {
             return Ok((Exit::Stopped, Services::default()));
         }
-        let order = Order::encode(command, self.presence(), serves)?;
+        let order = Order::encode(command, self.presence(), serves, self.grace)?;
         let (mut shim, mut pipes) = self.start_shim(order).await.map_err(|error| {
             let error = io::Error::other(format!("its supervisor {}: {error}", self.shim.display()));
             command.cannot_start(error)

@@ -61,6 +61,7 @@ fn result(state: &State, missing: &[Missing]) -> String {
         (Some(tip), None, Some(body)) => {
             writeln!(text, "Pushed {}. The description for a pull request is in {body}", tip.short())
         }
+        _ if end.stage == Stage::Done => writeln!(text, "Nothing is pushed. For that, start it again with --push."),
         _ => writeln!(text, "Nothing is pushed."),
     }
     .ok();

@@ -116,12 +116,12 @@ async fn a_job_that_kills_its_group_spares_the_supervisor() {
 async fn a_stop_gives_time_to_clean_up_and_keeps_the_output() {
     let folder = tempdir().unwrap();
     let (stop, mut said) = (CancellationToken::new(), Vec::<u8>::new());
-    let job = sh("trap 'sleep 0.1 && echo tidied; exit' TERM; echo ready; while :; do sleep 0.01; done", folder.path());
+    let job = sh("trap 'sh -c \"echo tidied\"; exit' TERM; echo ready; while :; do sleep 0.01; done", folder.path());
     let sink = |pipe, bytes: &[u8]| {
         said.extend(bytes.iter().filter(|_| pipe == Pipe::Out));
         stop.cancel();
     };
-    assert_eq!(supervisor().stream(job, &stop, sink).await.unwrap(), Exit::Stopped);
+    assert_eq!(supervisor().with_grace(AMPLE).stream(job, &stop, sink).await.unwrap(), Exit::Stopped);
     assert_eq!(said, b"ready\ntidied\n");
 
     let late = supervisor().capture(sh("echo started", folder.path()), &stop).await.unwrap();
@@ -131,14 +131,11 @@ async fn a_stop_gives_time_to_clean_up_and_keeps_the_output() {
 #[tokio::test]
 async fn hurry_cuts_a_grace_short() {
     let folder = tempdir().unwrap();
-    let (supervisor, stop) = (supervisor(), CancellationToken::new());
-    let job = sh(
-        "trap 'echo asked; sleep 2.5; echo > patient' TERM; echo ready; while :; do sleep 0.01; done",
-        folder.path(),
-    );
+    let (supervisor, stop) = (supervisor().with_grace(Duration::from_secs(86_400)), CancellationToken::new());
+    let job = sh("trap 'echo asked' TERM; echo ready; while :; do sleep 0.01; done", folder.path());
     let sink = |_, bytes: &[u8]| if bytes == b"asked\n" { supervisor.hurry() } else { stop.cancel() };
-    assert_eq!(supervisor.stream(job, &stop, sink).await.unwrap(), Exit::Stopped);
-    assert!(!folder.path().join("patient").exists());
+    let ended = tokio::time::timeout(AMPLE, supervisor.stream(job, &stop, sink)).await;
+    assert_eq!(ended.expect("the grace is skipped").unwrap(), Exit::Stopped);
 }
 
 #[tokio::test]

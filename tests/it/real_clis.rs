@@ -86,34 +86,33 @@ fn a_fixer_starts_fresh_when_the_session_is_gone() {
     }
 }
 
-/// Only the first ticket has tests, which keeps the slower CLIs' runs short.
-fn three_short_tickets() -> Project {
-    let project = Project::new(1);
-    project.ticket(2, "None", "**Seam:** none").ticket(3, "01, 02", "**Seam:** none");
+fn proved_by_its_reviewer(project: Project) -> Project {
     project.script("01.reviewer", &format!("{PROVE}; report"));
     project
 }
 
-fn lands_three_tickets(cli: &str, entry: &str) {
-    let Some(live) = Live::new(&[cli], three_short_tickets()) else { return };
-    live.run(&[]).exits(0).says("3 of 3 tickets landed").says(&format!("final-reviewer on {entry}"));
+/// One ticket, since these CLIs take seconds to start.
+fn lands_a_ticket(cli: &str, entry: &str) {
+    let Some(live) = Live::new(&[cli], proved_by_its_reviewer(Project::new(1))) else { return };
+    live.run(&[]).exits(0).says("1 of 1 ticket landed").says(&format!("final-reviewer on {entry}"));
     assert_eq!(live.roles("01"), "test-writer implementer reviewer");
-    assert_eq!((live.subjects().len(), live.landed("src/03.code").as_deref()), (3, Some("code 03")));
+    assert_eq!(live.landed("src/01.code").as_deref(), Some("code 01"));
 }
 
 #[test]
-fn gemini_alone_lands_three_tickets() {
-    lands_three_tickets("gemini", "google/default");
+fn gemini_alone_takes_a_spec_to_its_end() {
+    lands_a_ticket("gemini", "google/default");
 }
 
 #[test]
-fn opencode_alone_lands_three_tickets() {
-    lands_three_tickets("opencode", "opencode/default");
+fn opencode_alone_takes_a_spec_to_its_end() {
+    lands_a_ticket("opencode", "opencode/default");
 }
 
 #[test]
 fn a_command_template_is_a_provider() {
-    let project = three_short_tickets();
+    let project = proved_by_its_reviewer(Project::new(1));
+    project.ticket(2, "None", "**Seam:** none").ticket(3, "01, 02", "**Seam:** none");
     let rig = project.rig.display();
     let cli = format!(
         "#!/bin/sh\necho \"$1\" >>'{rig}/models'\nshift\ncmp -s - \"$2\" || exit 9\n\

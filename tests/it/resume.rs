@@ -88,17 +88,13 @@ fn under_nohup_a_hangup_stops_nothing() {
 #[test]
 fn a_second_signal_skips_the_grace() {
     let project = Project::new(1);
-    project.script("01.test-writer", &format!("trap 'signal asked; sleep 2; signal outlived' TERM; {HANG}"));
-    // Within the grace the handler always finishes. A busy machine may let it finish anyway, hence the tries.
-    let cut_short = (0..5).any(|_| {
-        let running = start_until_it_hangs(&project, &[]);
-        running.send(Signal::SIGINT);
-        project.wait_for("asked");
-        running.send(Signal::SIGINT);
-        running.finish().exits(130);
-        !project.rig.join("signals/outlived").exists()
-    });
-    assert!(cut_short && !child_is_alive(&project));
+    project.script("01.test-writer", &format!("trap 'signal asked; await never' TERM; {HANG}"));
+    let running = start_until_it_hangs(&project, &["--grace", "24h"]);
+    running.send(Signal::SIGINT);
+    project.wait_for("asked");
+    running.send(Signal::SIGINT);
+    running.finish().exits(130);
+    assert!(!child_is_alive(&project));
 }
 
 #[test]

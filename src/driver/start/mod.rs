@@ -71,7 +71,7 @@ pub(super) async fn open(
     let dry_run = early.dry_run;
     let mut locks = Vec::new();
     let mut stored = stored;
-    let mut supervisor = interrupt.supervisor.clone();
+    let mut supervisor = interrupt.supervisor.clone().with_grace(early.grace);
     if let Some(branch) = branch.as_ref().filter(|_| !dry_run) {
         locks.push(lock_unless_interrupted(&repository, branch, interrupt).await?);
         let again;
