@@ -81,6 +81,13 @@ impl State {
 impl Engine {
     pub fn steer(&mut self, request: Request) -> Result<()> {
         self.state.allows(&request)?;
+        // A person may type `2` for `02`.
+        let spelled = |id| self.state.tickets.get_key_value(&id).map_or(id, |(known, _)| *known);
+        let request = match request {
+            Request::Retry { lane: Lane::Ticket(id), note } => Request::Retry { lane: spelled(id).into(), note },
+            Request::Skip { ticket } => Request::Skip { ticket: spelled(ticket) },
+            other => other,
+        };
         match request {
             Request::Answer { question, option } => self.answer(&question, option),
             Request::Retry { lane, note } => {

@@ -269,7 +269,8 @@ fn a_dispute_is_settled_either_way() {
 #[test]
 fn a_skip_leaves_out_the_dependents_and_the_run_ends() {
     let played = play(tickets(&[&[], &[1], &[]]), policy(2), &[("01 implementer", GivesUp)]);
-    let played = played.steer(Request::Skip { ticket: TicketId::new(1) });
+    let played = played.steer(Request::Skip { ticket: "1".parse().unwrap() });
+    assert!(played.run.events.iter().any(|it| matches!(it, Event::Skipped { ticket } if ticket.to_string() == "01")));
     let missing: Vec<_> = played.run.engine.missing().iter().map(|it| (it.ticket.number(), it.skipped)).collect();
     assert_eq!((missing, played.ending()), (vec![(1, true), (2, true)], "done"));
 }
