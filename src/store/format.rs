@@ -23,6 +23,8 @@ struct File<R, T, E> {
     tickets: BTreeMap<TicketId, TicketRecord<T>>,
 }
 
+type Whole = File<Run, Progress, End>;
+
 #[derive(Serialize, Deserialize)]
 struct RunRecord<R, E> {
     schema: Option<u64>,
@@ -74,7 +76,8 @@ pub fn encode(state: &State) -> Vec<u8> {
     serde_json::to_vec(&File { run, tickets: tickets.collect() }).expect("a state has only text keys")
 }
 
-pub fn decode(path: &Path, text: &str) -> Result<Decoded, Unreadable> {
+/// For a file that is not simply ours: newer, damaged, or the Python driver's.
+fn read_with_care(path: &Path, text: &str) -> Result<Whole, Unreadable> {
     let mut value: Value = parse_json(path, text).map_err(Unreadable::Damaged)?;
     for (key, known) in [("schema", SCHEMA), ("format", FORMAT)] {
         if let Some(found) = value["run"][key].as_u64().filter(|found| *found > known) {
@@ -82,13 +85,20 @@ pub fn decode(path: &Path, text: &str) -> Result<Decoded, Unreadable> {
             return Err(Unreadable::Foreign(problem.hint("install the newer implement-spec that started this run")));
         }
     }
-    let inherited = value["run"]["format"].is_null();
-    if inherited {
+    if value["run"]["format"].is_null() {
         python::fill_in_keys(&mut value);
     }
     let damaged = |error: serde_path_to_error::Error<_>| Unreadable::Damaged(Problem::in_file(path, error));
-    let File::<Run, Progress, End> { run: record, tickets } =
-        serde_path_to_error::deserialize(value).map_err(damaged)?;
+    serde_path_to_error::deserialize(value).map_err(damaged)
+}
+
+pub fn decode(path: &Path, text: &str) -> Result<Decoded, Unreadable> {
+    let is_ours = |file: &Whole| (file.run.schema, file.run.format) == (Some(SCHEMA), Some(FORMAT));
+    let File { run: record, tickets } = match serde_json::from_str(text).ok().filter(is_ours) {
+        Some(file) => file,
+        None => read_with_care(path, text)?,
+    };
+    let inherited = record.format.is_none();
 
     let mut state = State { run: record.run, tickets: BTreeMap::new(), landed: Vec::new(), end: record.end };
     for (index, (ticket, to)) in record.landed.into_iter().enumerate() {
