@@ -227,3 +227,20 @@ fn a_run_whose_folder_was_deleted_can_still_be_discarded() {
     project.cli(&["discard"]).exits(0);
     assert!(worktrees(&project) == 1 && project.salvaged("code 02"));
 }
+
+#[test]
+fn a_change_set_that_another_run_promoted_is_not_promoted_again() {
+    let project = finished(Project::new(1), "");
+    project.cli(&["promote"]).exits(0);
+    project.cli(&["discard"]).exits(0);
+    let promoted = project.sh("git rev-parse HEAD");
+    // The same ticket in other words, built from the same start, makes the same change in other commits.
+    project.sh("git reset -q --hard origin/main");
+    project.write(".agent/tickets/01-part.md", "# 01: Again\n\nBlocked by: None\n\n- [ ] It works.\n");
+    project.script("01.test-writer", "call=1; usual");
+    let project = finished(project, "");
+    project.sh(&format!("git reset -q --hard {promoted}"));
+    let before = project.sh(CHECKOUT);
+    project.cli(&["promote"]).exits(0).says("already");
+    assert_eq!(project.sh(CHECKOUT), before);
+}

@@ -343,3 +343,16 @@ fn a_live_runs_slots_are_kept() {
     running.finish().exits(0);
     assert_eq!(worktrees(&project), 1);
 }
+
+#[test]
+fn a_git_that_hangs_is_cut_off_and_the_slot_is_not_deleted_by_hand() {
+    let (project, slot) = kept(side_by_side(), &[]);
+    let git = which::which("git").unwrap();
+    let script = format!(
+        "#!/bin/sh\ncase \"$*\" in *'worktree remove'*) exec sleep 1000;; esac\nexec '{}' \"$@\"\n",
+        git.display()
+    );
+    project.executable(project.rig.join("bin/git"), &script);
+    project.cli(&["clean"]).exits(1).says("timed out");
+    assert!(slot.join("spec.md").exists() && !events(&project).contains(&"removed".to_owned()));
+}
