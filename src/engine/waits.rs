@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
-use super::{Check, Engine, Lane, Phase};
+use super::{Check, Engine, Lane, Phase, Progress};
 use crate::plan::TicketId;
 use crate::text::list;
 
@@ -15,6 +15,24 @@ pub enum Wait {
     Turn,
     Overlap,
     Blockers(Vec<TicketId>),
+}
+
+impl Wait {
+    /// `blockers` are those that hold the ticket back. `overlaps` says whether a ticket in flight keeps it out.
+    /// A ticket that has landed or is skipped waits for nothing.
+    pub fn of(ticket: &Progress, blockers: Vec<TicketId>, overlaps: impl FnOnce() -> bool) -> Option<Self> {
+        if ticket.is_merged() || ticket.is_skipped() {
+            return None;
+        }
+        Some(match ticket.phase {
+            Phase::Blocked(_) => Wait::Person,
+            _ if !blockers.is_empty() => Wait::Blockers(blockers),
+            Phase::Check(Check { red: Some(_), .. }) => Wait::RedStart,
+            Phase::Merge | Phase::Sidetracked { .. } => Wait::Train,
+            _ if overlaps() => Wait::Overlap,
+            _ => Wait::Turn,
+        })
+    }
 }
 
 impl Display for Wait {
@@ -34,18 +52,31 @@ impl Engine {
     pub fn waits(&self) -> Vec<(TicketId, Wait)> {
         let working: BTreeSet<_> = self.running.values().map(|job| job.lane).collect();
         let wait = |id: TicketId| {
-            let (ticket, flying) = (self.ticket(id), self.queue.in_flight.contains(&id));
-            let blockers: Vec<_> = self.unlanded_blockers(id).collect();
-            Some(match &ticket.phase {
-                _ if ticket.is_merged() || ticket.is_skipped() || working.contains(&Lane::Ticket(id)) => return None,
-                Phase::Blocked(_) => Wait::Person,
-                Phase::Check(Check { red: Some(_), .. }) => Wait::RedStart,
-                Phase::Merge | Phase::Sidetracked { .. } => Wait::Train,
-                _ if !(blockers.is_empty() || (flying && self.stands_on_green(id))) => Wait::Blockers(blockers),
-                _ if !flying && self.overlaps_one_in_flight(id) => Wait::Overlap,
-                _ => Wait::Turn,
-            })
+            let flying = self.queue.in_flight.contains(&id);
+            let is_carried = flying && self.stands_on_green(id);
+            let blockers = if is_carried { Vec::new() } else { self.unlanded_blockers(id).collect() };
+            Wait::of(self.ticket(id), blockers, || !flying && self.overlaps_one_in_flight(id))
         };
-        self.state.tickets.keys().filter_map(|id| Some((*id, wait(*id)?))).collect()
+        let idle = self.state.tickets.keys().copied().filter(|id| !working.contains(&Lane::Ticket(*id)));
+        idle.filter_map(|id| Some((id, wait(id)?))).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_blocker_is_named_before_the_train_and_the_train_before_an_overlap() {
+        let blocker = vec![TicketId::new(1)];
+        for (phase, blockers, overlaps, expected) in [
+            (Phase::Merge, blocker.clone(), true, Some(Wait::Blockers(blocker.clone()))),
+            (Phase::Merge, vec![], true, Some(Wait::Train)),
+            (Phase::Pending, vec![], true, Some(Wait::Overlap)),
+            (Phase::Pending, vec![], false, Some(Wait::Turn)),
+            (Phase::Merged, vec![], false, None),
+        ] {
+            assert_eq!(Wait::of(&Progress { phase, ..Progress::default() }, blockers, || overlaps), expected);
+        }
     }
 }
