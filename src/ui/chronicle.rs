@@ -49,6 +49,23 @@ pub enum Fate {
     CutShort,
 }
 
+impl Fate {
+    /// An `agent-ended` event has only the words that `engine/agents.rs` gives each verdict.
+    fn of_agent(result: &str) -> Self {
+        match result {
+            "report accepted" => Fate::Passed,
+            "interrupted" => Fate::CutShort,
+            _ if result.starts_with("resolved") => Fate::Passed,
+            _ => Fate::Failed,
+        }
+    }
+
+    /// Whether the job is over, and its work did not count.
+    pub fn is_lost(self) -> bool {
+        matches!(self, Fate::Failed | Fate::CutShort)
+    }
+}
+
 impl Span {
     pub fn kind(&self) -> &'static str {
         self.agent.as_ref().map_or("gate", |(role, _)| role.name())
@@ -142,33 +159,25 @@ impl Chronicle {
                 self.start(job, lane, Some((role, entry)), round, slot)
             }
             Event::GateStarted { job, lane, slot, .. } => self.start(job, lane, None, 0, slot),
-            Event::AgentEnded { job, usage, result, .. } => {
-                let fate = match result.split([' ', ',']).next() {
-                    Some("report" | "resolved") => Fate::Passed,
-                    Some("interrupted") => Fate::CutShort,
-                    _ => Fate::Failed,
-                };
-                self.end(job, fate, &result, usage.cost)
-            }
+            Event::AgentEnded { job, usage, result, .. } => self.end(job, Fate::of_agent(&result), &result, usage.cost),
             Event::GateEnded { job, green: true, .. } => self.end(job, Fate::Passed, "green", None),
             Event::GateEnded { job, .. } => self.end(job, Fate::Failed, "red", None),
             Event::JobDropped { job } => self.end(job, Fate::CutShort, "cut short", None),
-            Event::Queued { job, .. } | Event::Dequeued { job, .. } => {
-                let Some(span) = self.jobs.get(&job).map(|at| &mut self.spans[*at]) else { return };
-                match (event, span.queued.last_mut()) {
-                    (Event::Queued { .. }, _) => span.queued.push((self.length, None)),
-                    (_, stay) => stay.into_iter().for_each(|(_, left)| *left = Some(self.length)),
+            Event::Queued { job, .. } => {
+                if let Some(&at) = self.jobs.get(&job) {
+                    self.spans[at].queued.push((self.length, None));
+                }
+            }
+            Event::Dequeued { job, .. } => {
+                if let Some((_, left)) = self.jobs.get(&job).and_then(|at| self.spans[*at].queued.last_mut()) {
+                    *left = Some(self.length);
                 }
             }
             Event::Findings { lane, round, findings } => self.findings.push((lane, round, findings)),
             Event::Landed { ticket, .. } => drop(self.landings.insert(ticket.into(), self.length)),
             Event::Waiting { role, until } => {
                 self.last_start.waiting.insert(role, until);
-                let end = self.length + until.duration_since(time).as_secs_f64().max(0.0);
-                match self.waits.last_mut().filter(|(_, earlier)| *earlier >= self.length) {
-                    Some((_, earlier)) => *earlier = earlier.max(end),
-                    None => self.waits.push((self.length, end)),
-                }
+                self.begin_wait(until.duration_since(time).as_secs_f64().max(0.0));
             }
             Event::Stopping { why } => self.last_start.stopping = Some(why),
             Event::RunEnded { exit, .. } => self.last_start.exit = Some(exit),
@@ -201,8 +210,18 @@ impl Chronicle {
         self.end_wait();
     }
 
+    fn begin_wait(&mut self, seconds: f64) {
+        let end = self.length + seconds;
+        match self.waits.last_mut().filter(|(_, earlier)| *earlier >= self.length) {
+            Some((_, earlier)) => *earlier = earlier.max(end),
+            None => self.waits.push((self.length, end)),
+        }
+    }
+
     fn end_wait(&mut self) {
-        self.waits.last_mut().into_iter().for_each(|(_, end)| *end = end.min(self.length));
+        if let Some((_, end)) = self.waits.last_mut() {
+            *end = end.min(self.length);
+        }
     }
 
     pub fn running(&self) -> impl Iterator<Item = &Span> {

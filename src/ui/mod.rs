@@ -4,6 +4,7 @@ mod board;
 mod chronicle;
 mod facts;
 mod journal;
+mod next_steps;
 mod page;
 mod plan;
 mod progress;
@@ -18,6 +19,9 @@ mod transcript;
 
 use std::io::Write;
 
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
 pub use board::{Overview, Row};
 pub use facts::pr_facts;
 pub use journal::Journal;
@@ -28,8 +32,10 @@ pub use review::ReviewPage;
 pub use run_view::RunView;
 pub use sentences::sentences;
 pub use status::{Headline, Status};
-pub use summary::{next_steps, summary};
+pub use summary::summary;
 pub use transcript::Transcript;
+
+use crate::text::{one_line, shorten};
 
 /// Writes to stdout. A closed pipe is the reader's choice, and no error of ours.
 pub fn print(text: impl std::fmt::Display) {
@@ -47,7 +53,7 @@ pub fn duration(seconds: f64) -> String {
 }
 
 /// `950`, `12k`, `3.4M`.
-pub fn tokens(count: u64) -> String {
+fn tokens(count: u64) -> String {
     match count {
         ..10_000 => count.to_string(),
         10_000..1_000_000 => format!("{}k", count / 1000),
@@ -55,10 +61,20 @@ pub fn tokens(count: u64) -> String {
     }
 }
 
+/// `Mon 14:05:09 CET`.
+fn local_time(time: Timestamp) -> String {
+    time.to_zoned_datetime(TimeZone::system()).strftime("%a %H:%M:%S %Z").to_string()
+}
+
+/// Text from users or agents for a line of a terminal.
+fn one_short_line(text: &str) -> String {
+    shorten(&one_line(text), 1000)
+}
+
 /// Text from users or agents for a Markdown line or cell, where it must not become markup.
 fn markdown_text(text: &str) -> String {
     let mut escaped = String::new();
-    for letter in crate::text::one_line(text).chars() {
+    for letter in one_line(text).chars() {
         match letter {
             '\\' | '`' | '*' | '_' | '[' | ']' | '<' | '>' | '|' | '&' | '~' => escaped.extend(['\\', letter]),
             // A forge would notify a user, or link and perhaps close an issue.

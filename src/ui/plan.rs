@@ -51,78 +51,70 @@ impl<'a> PlanView<'a> {
         Self { graph, history, rows }
     }
 
-    fn without_touches(&self) -> Vec<&Ticket> {
-        self.graph.tickets().filter(|ticket| ticket.touches.is_none() && self.graph.len() > 1).collect()
+    pub fn text(&self) -> String {
+        [self.layers(), self.bottlenecks(), self.times(), self.cost()].join("\n")
     }
 
-    pub fn text(&self) -> String {
+    fn layers(&self) -> String {
         let (graph, depths) = (self.graph, self.graph.depths());
         let mut tickets: Vec<_> = graph.tickets().collect();
         tickets.sort_by_key(|ticket| depths.get(&ticket.id));
         let mut text = format!("{}, at most {} side by side\n", count(graph.len(), "ticket"), graph.width());
         for layer in tickets.chunk_by(|one, other| depths.get(&one.id) == depths.get(&other.id)) {
             text += "\n";
-            for ticket in layer {
-                let after = if ticket.blocked_by.is_empty() {
-                    String::new()
-                } else {
-                    format!("  (after {})", list(&ticket.blocked_by))
-                };
-                writeln!(
-                    text,
-                    "  {}  {}{after}{}",
-                    ticket.id,
-                    shorten(&ticket.title, 70),
-                    if ticket.done { "  (done)" } else { "" }
-                )
-                .ok();
-            }
+            text.extend(layer.iter().copied().map(ticket_line));
         }
+        text
+    }
+
+    fn bottlenecks(&self) -> String {
+        let graph = self.graph;
         let path: Vec<_> = graph.critical_path().iter().map(ToString::to_string).collect();
-        writeln!(text, "\nCritical path: {}", path.join(" → ")).ok();
-        if let turns @ [_, ..] = &graph.turns(MOST_TURNS)[..] {
+        let mut text = format!("Critical path: {}\n", path.join(" → "));
+        let turns = graph.turns(MOST_TURNS);
+        if !turns.is_empty() {
             let more = if turns.len() == MOST_TURNS { ", and perhaps more" } else { "" };
             let pairs = list(turns.iter().map(|(one, other)| format!("{one} and {other}")));
             writeln!(text, "Take turns, since their Touches overlap: {pairs}{more}").ok();
         }
-        if let alone @ [_, ..] = &self.without_touches()[..] {
-            writeln!(text, "Run alone, since they have no Touches: {}", list(alone.iter().map(|ticket| ticket.id)))
-                .ok();
+        let alone: Vec<_> = graph.tickets().filter(|ticket| ticket.touches.is_none()).map(|ticket| ticket.id).collect();
+        if !alone.is_empty() && graph.len() > 1 {
+            writeln!(text, "Run alone, since they have no Touches: {}", list(alone)).ok();
         }
-        writeln!(text, "\n{:>10}  {:>12}  {:>12}", "--parallel", "time", "with --eager").ok();
+        text
+    }
+
+    fn times(&self) -> String {
+        let mut text = format!("{:>10}  {:>12}  {:>12}\n", "--parallel", "time", "with --eager");
         for Row { parallel, default, eager } in &self.rows {
-            writeln!(
-                text,
-                "{parallel:>10}  {:>12}  {:>12}",
-                duration(default.minutes * 60.0),
-                duration(eager.minutes * 60.0)
-            )
-            .ok();
+            let [default, eager] = [default, eager].map(|forecast| duration(forecast.minutes * 60.0));
+            writeln!(text, "{parallel:>10}  {default:>12}  {eager:>12}").ok();
         }
+        text
+    }
+
+    fn cost(&self) -> String {
         let cost = self.rows.first().map_or(0.0, |row| row.default.dollars);
-        writeln!(text, "\nCost: about ${cost:.0}, if nothing conflicts and no ticket is blocked.").ok();
-        text + &match (self.history.agents, &self.history.assumed[..]) {
-            (0, _) => {
-                "Times and costs are defaults, not measurements: this repository has no earlier run.\n".to_owned()
-            }
-            (agents, []) => {
-                format!("Times and costs come from {} of this repository's runs.\n", count(agents, "agent"))
-            }
-            (agents, assumed) => {
-                format!(
-                    "Times and costs come from {} of this repository's runs. Defaults: {}.\n",
-                    count(agents, "agent"),
-                    list(assumed)
-                )
-            }
-        }
+        let History { agents, assumed, .. } = &self.history;
+        let measured = format!("Times and costs come from {} of this repository's runs.", count(*agents, "agent"));
+        let basis = if *agents == 0 {
+            "Times and costs are defaults, not measurements: this repository has no earlier run.".to_owned()
+        } else if assumed.is_empty() {
+            measured
+        } else {
+            format!("{measured} Defaults: {}.", list(assumed))
+        };
+        format!("Cost: about ${cost:.0}, if nothing conflicts and no ticket is blocked.\n{basis}\n")
     }
 
     pub fn json(&self) -> Value {
         let ticket = |ticket: &Ticket| {
             let touches =
                 ticket.touches.as_ref().map(|places| places.iter().map(ToString::to_string).collect::<Vec<_>>());
-            json!({"id": ticket.id, "file": ticket.file, "title": ticket.title, "blocked_by": ticket.blocked_by, "touches": touches, "done": ticket.done})
+            json!({
+                "id": ticket.id, "file": ticket.file, "title": ticket.title,
+                "blocked_by": ticket.blocked_by, "touches": touches, "done": ticket.done,
+            })
         };
         json!({
             "tickets": self.graph.tickets().map(ticket).collect::<Vec<_>>(),
@@ -133,6 +125,13 @@ impl<'a> PlanView<'a> {
             "estimates": self.history,
         })
     }
+}
+
+fn ticket_line(ticket: &Ticket) -> String {
+    let blockers = &ticket.blocked_by;
+    let after = if blockers.is_empty() { String::new() } else { format!("  (after {})", list(blockers)) };
+    let done = if ticket.done { "  (done)" } else { "" };
+    format!("  {}  {}{after}{done}\n", ticket.id, shorten(&ticket.title, 70))
 }
 
 /// Blockers are arrows, the critical path's thick; overlaps are dotted.

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::engine::{Choice, Question, Request, State, digest};
+use super::one_short_line;
+use crate::engine::{Question, Request, State, digest};
 use crate::problem::{Problem, Result};
 use crate::store::Paths;
 use crate::text::{self, list, one_line, shell_word};
@@ -34,9 +35,28 @@ impl<'a> Decisions<'a> {
     }
 }
 
-/// What to add to a command line to give this answer.
-pub(super) fn answer_flag(question: &Question, choice: &Choice) -> String {
-    format!("--answer {}={}", shell_word(&one_line(&question.id)), shell_word(&one_line(&choice.id)))
+fn answer_argument(question: &Question, option: &str) -> String {
+    format!("{}={}", shell_word(&one_line(&question.id)), shell_word(&one_line(option)))
+}
+
+/// What to add to the command that starts the run, to give this answer.
+pub(super) fn answer_flag(question: &Question, option: &str) -> String {
+    format!("--answer {}", answer_argument(question, option))
+}
+
+/// The command that records this answer and starts nothing.
+pub(super) fn answer_command(question: &Question, option: &str) -> String {
+    format!("implement-spec answer {}", answer_argument(question, option))
+}
+
+/// The question, then each option with the `command` that chooses it.
+pub(super) fn lay_out(question: &Question, command: fn(&Question, &str) -> String) -> String {
+    let mut text = format!("Question {}: {}\n", one_short_line(&question.id), one_short_line(&question.title));
+    for choice in &question.options {
+        let mark = if choice.id == question.recommended { " (recommended)" } else { "" };
+        text += &format!("  {}{mark}\n    {}\n", one_short_line(&choice.description), command(question, &choice.id));
+    }
+    text
 }
 
 #[derive(Deserialize)]
@@ -59,18 +79,16 @@ pub fn read_answers(state: &State, paths: &Paths) -> Result<Result<Vec<Request>,
     let file: AnswersFile =
         text::read(&path, 10).and_then(|text| text::parse_json(shown.as_ref(), &text)).map_err(hint)?;
     let unsubmitted = matches!(file.submitted.to_string().as_str(), "null" | "false" | "\"\"" | "[]" | "{}");
-    Ok(match () {
-        () if unsubmitted => Err(format!("{shown} is ignored: it is not submitted")),
-        () if file.revision != *Decisions::of(state, paths).revision => {
-            Err(format!("{shown} is ignored: its revision is not that of the open questions"))
-        }
-        () => {
-            let requests: Vec<_> = file.answers.into_iter().flatten().filter_map(request).collect();
-            let in_file = |problem: Problem| Problem { message: format!("{shown}: {problem}"), ..problem };
-            requests.iter().try_for_each(|request| state.allows(request)).map_err(in_file)?;
-            Ok(requests)
-        }
-    })
+    if unsubmitted {
+        return Ok(Err(format!("{shown} is ignored: it is not submitted")));
+    }
+    if file.revision != *Decisions::of(state, paths).revision {
+        return Ok(Err(format!("{shown} is ignored: its revision is not that of the open questions")));
+    }
+    let requests: Vec<_> = file.answers.into_iter().flatten().filter_map(request).collect();
+    let in_file = |problem: Problem| Problem { message: format!("{shown}: {problem}"), ..problem };
+    requests.iter().try_for_each(|request| state.allows(request)).map_err(in_file)?;
+    Ok(Ok(requests))
 }
 
 fn request((question, option): (String, Option<String>)) -> Option<Request> {

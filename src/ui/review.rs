@@ -69,7 +69,7 @@ impl ReviewPage<'_> {
             json!({
                 "id": choice.id,
                 "description": choice.description,
-                "flag": answer_flag(question, choice),
+                "flag": answer_flag(question, &choice.id),
                 "recommended": choice.id == question.recommended,
                 "given": question.answer.as_ref() == Some(&choice.id),
             })

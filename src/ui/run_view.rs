@@ -13,6 +13,7 @@ use crate::text::one_line;
 
 /// About a thousand events.
 const RECENT_BYTES: u64 = 256 << 10;
+const EXIT_INTERRUPTED: u8 = 130;
 
 pub struct RunView<'a> {
     pub(super) state: &'a State,
@@ -48,22 +49,54 @@ impl Condition {
     }
 }
 
+/// What has become of a ticket.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Outcome {
+    Pending,
+    Started,
+    Landed,
+    Blocked,
+    /// By itself, or with a blocker.
+    Skipped,
+}
+
+impl Outcome {
+    pub fn name(self) -> &'static str {
+        match self {
+            Outcome::Pending => "pending",
+            Outcome::Started => "started",
+            Outcome::Landed => "landed",
+            Outcome::Blocked => "blocked",
+            Outcome::Skipped => "skipped",
+        }
+    }
+}
+
 impl<'a> RunView<'a> {
     pub fn new(state: &'a State, graph: &'a Graph, paths: &'a Paths, masker: &'a Masker) -> Self {
         let file = StateFile::new(paths);
         let live = file.driver_is_alive();
         let recent = Chronicle::of(read_events(&paths.events(), RECENT_BYTES), live.then(Timestamp::now));
         let missing = state.missing(graph).into_iter().map(|missing| (missing.ticket, missing)).collect();
-        let mut view = Self { state, graph, paths, masker, condition: Condition::Stopped, missing, recent };
-        view.condition = match () {
-            () if live => Condition::Running,
-            () if file.is_open() => Condition::Crashed,
-            () if state.open_questions().any(Question::parks) => Condition::Parked,
-            () if view.blocked().next().is_some() => Condition::Blocked,
-            () if state.is_finished() && view.recent.last_start.exit.unwrap_or(0) == 0 => Condition::Done,
-            () => Condition::Stopped,
-        };
+        let mut view = Self { state, graph, paths, masker, condition: Condition::Running, missing, recent };
+        if !live {
+            view.condition = view.condition_without_driver(&file);
+        }
         view
+    }
+
+    fn condition_without_driver(&self, file: &StateFile) -> Condition {
+        if file.is_open() {
+            Condition::Crashed
+        } else if self.state.open_questions().any(Question::parks) {
+            Condition::Parked
+        } else if self.blocked().next().is_some() {
+            Condition::Blocked
+        } else if self.state.is_finished() && self.recent.last_start.exit.unwrap_or(0) == 0 {
+            Condition::Done
+        } else {
+            Condition::Stopped
+        }
     }
 
     pub(super) fn is_live(&self) -> bool {
@@ -78,12 +111,12 @@ impl<'a> RunView<'a> {
     /// Why the last driver started nothing more.
     pub(super) fn stop(&self) -> Option<&str> {
         let last = &self.recent.last_start;
-        let interrupted = (last.exit == Some(130)).then_some("interrupted");
+        let interrupted = (last.exit == Some(EXIT_INTERRUPTED)).then_some("interrupted");
         interrupted.or(last.stopping.as_deref()).filter(|_| self.condition != Condition::Done)
     }
 
     pub(super) fn blocked(&self) -> impl Iterator<Item = Lane> {
-        let tickets = self.missing.keys().copied().filter(|id| self.outcome(*id) == "blocked").map(Lane::Ticket);
+        let tickets = self.missing.keys().copied().filter(|id| self.outcome(*id) == Outcome::Blocked).map(Lane::Ticket);
         tickets.chain(matches!(self.state.end.stage, Stage::Blocked(_)).then_some(Lane::Final))
     }
 
@@ -91,14 +124,21 @@ impl<'a> RunView<'a> {
         self.state.tickets.len() - self.missing.len()
     }
 
-    /// `landed`, `skipped`, `blocked`, `pending` or `started`.
-    pub(super) fn outcome(&self, id: TicketId) -> &'static str {
+    pub(super) fn outcome(&self, id: TicketId) -> Outcome {
         match (self.missing.get(&id), self.state.tickets.get(&id).map(|ticket| &ticket.phase)) {
-            (None, _) => "landed",
-            (Some(missing), _) if missing.skipped => "skipped",
-            (_, Some(Phase::Blocked(_))) => "blocked",
-            (_, Some(Phase::Pending)) => "pending",
-            _ => "started",
+            (None, _) => Outcome::Landed,
+            (Some(missing), _) if missing.skipped => Outcome::Skipped,
+            (_, Some(Phase::Blocked(_))) => Outcome::Blocked,
+            (_, Some(Phase::Pending)) => Outcome::Pending,
+            _ => Outcome::Started,
+        }
+    }
+
+    /// The end of run's one batch of fixes counts as a round.
+    pub(super) fn fix_rounds(&self, lane: Lane) -> u32 {
+        match lane {
+            Lane::Final => self.state.end.batch.is_some().into(),
+            _ => self.state.work(lane).map_or(0, |work| work.round),
         }
     }
 

@@ -1,9 +1,6 @@
 //! Each event as one sentence.
 
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
-
-use super::{duration, tokens};
+use super::{duration, local_time, tokens};
 use crate::config::Role;
 use crate::engine::{Event, Lane, Purpose, Usage};
 use crate::text::{count, dollars, list, one_line, shorten};
@@ -14,10 +11,6 @@ fn about(lane: impl Into<Lane>, text: impl std::fmt::Display) -> String {
         Lane::Ticket(id) => format!("Ticket {id}: {text}"),
         Lane::Final => format!("End of run: {text}"),
     }
-}
-
-pub(super) fn local(time: Timestamp) -> String {
-    time.to_zoned_datetime(TimeZone::system()).strftime("%a %H:%M:%S %Z").to_string()
 }
 
 fn spent(usage: &Usage) -> String {
@@ -122,9 +115,11 @@ fn sentence(event: &Event) -> Option<String> {
         Event::Ruling { text } => format!("Ruling: {text}"),
         Event::EntryPassedOver { entry, why } => format!("{entry} is passed over: {why}"),
         Event::ProviderPaused { provider, until, why } => {
-            format!("{provider} is paused until {}: {why}", local(*until))
+            format!("{provider} is paused until {}: {why}", local_time(*until))
         }
-        Event::Waiting { role, until } => format!("The {role} has no other model, so it waits until {}", local(*until)),
+        Event::Waiting { role, until } => {
+            format!("The {role} has no other model, so it waits until {}", local_time(*until))
+        }
         Event::Tidied { from, to } => about(
             Lane::Final,
             format!(

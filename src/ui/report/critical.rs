@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use super::{Share, percent, shares};
 use crate::engine::Lane;
 use crate::text::{count, shorten};
-use crate::ui::chronicle::{Chronicle, Fate, Span};
+use crate::ui::chronicle::{Chronicle, Span};
 use crate::ui::duration;
 use crate::ui::run_view::RunView;
 
@@ -16,6 +16,10 @@ use crate::ui::run_view::RunView;
 const TOGETHER: f64 = 0.002;
 /// A smaller percentage of the run explains nothing.
 const NOTABLE: f64 = 5.0;
+
+/// The kinds of a stretch that has no job.
+pub const PAUSED: &str = "paused";
+const DRIVER: &str = "driver";
 
 /// A job on the path, or the time between two of them. Together they cover the run.
 pub struct Stretch<'a> {
@@ -73,11 +77,11 @@ impl<'a> CriticalPath<'a> {
         };
         let first = chronicle.waits.partition_point(|(_, end)| *end <= from);
         for &(start, end) in chronicle.waits[first..].iter().take_while(|(start, _)| *start < to) {
-            add("driver", from, start);
-            add("paused", start.max(from), end.min(to));
+            add(DRIVER, from, start);
+            add(PAUSED, start.max(from), end.min(to));
             from = end.min(to);
         }
-        add("driver", from, to);
+        add(DRIVER, from, to);
     }
 
     pub fn spans(&self) -> impl Iterator<Item = &'a Span> {
@@ -109,10 +113,8 @@ impl<'a> CriticalPath<'a> {
                 remarks.push(format!("{} went to {what}.", duration(seconds)));
             }
         };
-        note("red gates and agents whose work did not count", &|it| {
-            it.span.is_some_and(|it| it.fate != Fate::Passed && it.fate != Fate::Running)
-        });
-        note("waiting until a provider's limit or outage was over", &|it| it.kind == "paused");
+        note("red gates and agents whose work did not count", &|it| it.span.is_some_and(|it| it.fate.is_lost()));
+        note("waiting until a provider's limit or outage was over", &|it| it.kind == PAUSED);
         note("jobs that another ticket queued behind, for a seat, a landing or a shared file", &|it| {
             it.held_up_another
         });

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::engine::{Finding, Lane, Question, Severity};
@@ -10,54 +11,74 @@ use crate::text::shorten;
 use crate::ui::chronicle::Chronicle;
 use crate::ui::run_view::RunView;
 
-/// In the order in which they are listed.
-const FATES: [&str; 4] = ["open", "accepted", "cleared", "noted"];
 const MOST_EVIDENCE: usize = 1500;
 
+/// In the order in which they are listed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Fate {
+    Open,
+    Accepted,
+    Cleared,
+    Noted,
+}
+
+/// One finding, over all the rounds that had it.
+struct Raised<'a> {
+    lane: Lane,
+    finding: &'a Finding,
+    first_round: u32,
+    last_round: u32,
+}
+
 pub fn content(view: &RunView, chronicle: &Chronicle) -> Value {
-    let state = view.state;
     let stored = if chronicle.findings.is_empty() { from_files(view) } else { Vec::new() };
-    let (mut found, mut last_round) = (BTreeMap::new(), BTreeMap::new());
-    for (lane, round, findings) in chronicle.findings.iter().chain(&stored) {
-        last_round.insert(*lane, *round);
+    let mut raised = BTreeMap::new();
+    for &(lane, round, ref findings) in chronicle.findings.iter().chain(&stored) {
         for finding in findings {
-            found.entry((*lane, &finding.file, &finding.title)).or_insert((finding, *round, *round)).2 = *round;
+            let first = Raised { lane, finding, first_round: round, last_round: round };
+            raised.entry((lane, &finding.file, &finding.title)).or_insert(first).last_round = round;
         }
     }
-    let fate = |lane: Lane, finding: &Finding, last_seen: u32| {
+    let last_files: BTreeMap<_, _> = stored.iter().map(|(lane, round, _)| (*lane, *round)).collect();
+    let mut all: Vec<_> = raised.into_values().map(|it| (it.fate(view, &last_files), it)).collect();
+    all.sort_by_key(|(fate, it)| (*fate, it.finding.severity, it.lane, it.first_round));
+    let tally: Vec<_> = all.chunk_by(|one, other| one.0 == other.0).map(|same| (same[0].0, same.len())).collect();
+    json!({"tally": tally, "rows": all.iter().map(|(fate, it)| it.row(*fate, view)).collect::<Vec<_>>()})
+}
+
+impl Raised<'_> {
+    /// `last_files` has the round of each lane's last findings file, for a run that is read from those.
+    fn fate(&self, view: &RunView, last_files: &BTreeMap<Lane, u32>) -> Fate {
+        let Self { lane, finding, last_round, .. } = *self;
         let accepts = |question: &Question| {
-            question.ticket == lane && question.title.contains(&finding.title) && !question.is_dispute() && {
-                question.answer.as_deref() == Some("accept")
-            }
+            let is_about_it = question.ticket == lane && question.title.contains(&finding.title);
+            is_about_it && !question.is_dispute() && question.answer.as_deref() == Some("accept")
         };
-        let is_listed = state.work(lane).is_some_and(|work| work.open.iter().any(|it| it.title == finding.title));
+        let is_listed = view.state.work(lane).is_some_and(|work| work.open.iter().any(|it| it.title == finding.title));
         // The Python driver keeps a ticket's open findings only in its last file.
         let is_unlanded = lane.ticket().is_some_and(|id| view.missing.contains_key(&id));
-        let is_latest = !stored.is_empty() && is_unlanded && last_round.get(&lane) == Some(&last_seen);
-        match () {
-            () if finding.severity == Severity::Minor => "noted",
-            () if state.run.questions.iter().any(accepts) => "accepted",
-            () if is_listed || is_latest => "open",
-            () => "cleared",
+        let is_in_last_file = is_unlanded && last_files.get(&lane) == Some(&last_round);
+        if finding.severity == Severity::Minor {
+            Fate::Noted
+        } else if view.state.run.questions.iter().any(accepts) {
+            Fate::Accepted
+        } else if is_listed || is_in_last_file {
+            Fate::Open
+        } else {
+            Fate::Cleared
         }
-    };
-    let mut all: Vec<_> = found
-        .into_iter()
-        .map(|((lane, ..), (it, first, last))| (fate(lane, it, last), lane, it, first, last))
-        .collect();
-    all.sort_by_key(|(fate, lane, it, first, _)| {
-        (FATES.iter().position(|known| known == fate), it.severity, *lane, *first)
-    });
-    let tally = FATES.map(|fate| (fate, all.iter().filter(|found| found.0 == fate).count()));
-    let row = |(fate, lane, finding, first, last): (&str, Lane, &Finding, u32, u32)| {
+    }
+
+    fn row(&self, fate: Fate, view: &RunView) -> Value {
+        let Self { lane, finding, first_round: first, last_round: last } = self;
         json!({
             "lane": lane, "fate": fate, "severity": finding.severity, "source": finding.source,
             "title": finding.title, "place": finding.place(),
             "rounds": if first == last { first.to_string() } else { format!("{first}–{last}") },
             "evidence": shorten(&view.masker.mask(&finding.evidence), MOST_EVIDENCE),
         })
-    };
-    json!({"tally": tally, "rows": all.into_iter().map(row).collect::<Vec<_>>()})
+    }
 }
 
 /// For a run with no event log.

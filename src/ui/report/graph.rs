@@ -48,7 +48,7 @@ pub fn content(view: &RunView, path: &CriticalPath) -> Value {
 
     let (mut nodes, mut edges, mut outcomes) = (Vec::new(), Vec::new(), BTreeMap::<_, usize>::new());
     for (&id, &(x, y)) in &places {
-        let (title, outcome) = (view.title(id.into()), view.outcome(id));
+        let (title, outcome) = (view.title(id.into()), view.outcome(id).name());
         *outcomes.entry(outcome).or_default() += 1;
         nodes.push(json!({
             "id": id, "x": x, "y": y, "outcome": outcome, "critical": critical.contains_key(&id.into()),

@@ -10,7 +10,7 @@ use crate::engine::{AgentRecord, Lane};
 use crate::store::job_logs;
 use crate::text::{count, dollars, shorten};
 use crate::ui::chronicle::{Chronicle, Fate, Span};
-use crate::ui::run_view::RunView;
+use crate::ui::run_view::{Outcome, RunView};
 use crate::ui::{duration, tokens};
 
 #[derive(Default, Clone, Copy)]
@@ -99,9 +99,9 @@ impl<'a> Spending<'a> {
             let outcome = lane.ticket().map(|id| view.outcome(id));
             let missing = lane.ticket().and_then(|id| view.missing.get(&id));
             row["title"] = view.title(*lane).into();
-            row["outcome"] = outcome.into();
-            row["why"] = missing.map(|it| shorten(&it.why, 300)).filter(|_| outcome == Some("blocked")).into();
-            row["rounds"] = self.rounds(*lane).into();
+            row["outcome"] = outcome.map(Outcome::name).into();
+            row["why"] = missing.map(|it| shorten(&it.why, 300)).filter(|_| outcome == Some(Outcome::Blocked)).into();
+            row["rounds"] = view.fix_rounds(*lane).into();
             row["gates"] = shown(spans.iter().filter(|it| it.agent.is_none()).map(|it| it.seconds()).sum()).into();
             row["waited"] = shown(waited(spans, chronicle.landings.get(lane).copied())).into();
             row["percent"] = percent(self.weight(sum), heaviest).into();
@@ -111,20 +111,12 @@ impl<'a> Spending<'a> {
         lanes.iter().map(ticket).collect()
     }
 
-    fn rounds(&self, lane: Lane) -> u32 {
-        let state = self.view.state;
-        match lane {
-            Lane::Final => state.end.batch.is_some().into(),
-            _ => state.work(lane).map_or(0, |work| work.round),
-        }
-    }
-
     fn remarks(&self, lanes: &[(Lane, Sum)]) -> Vec<String> {
         let (view, mut remarks) = (self.view, Vec::new());
         let part = |amount: f64| format!("{} ({:.0}%)", self.unit()(amount), percent(amount, self.whole));
         if let Some((lane, sum)) = lanes.first().filter(|(_, sum)| self.weight(sum) > 0.0) {
             let (title, amount) = (shorten(&view.title(*lane), 60), part(self.weight(sum)));
-            let rounds = match self.rounds(*lane) {
+            let rounds = match view.fix_rounds(*lane) {
                 0 => String::new(),
                 rounds => format!(", with {}", count(rounds as usize, "fix round")),
             };
@@ -135,7 +127,9 @@ impl<'a> Spending<'a> {
                 self.chronicle.spans.iter().filter(|it| it.agent.as_ref().is_some_and(|(role, _)| holds(it, *role)));
             spans.map(|span| self.weigh(span.cost, span.seconds())).sum()
         };
-        let is_lost = |lane: &Lane| lane.ticket().is_some_and(|id| matches!(view.outcome(id), "blocked" | "skipped"));
+        let is_lost = |lane: &Lane| {
+            lane.ticket().is_some_and(|id| matches!(view.outcome(id), Outcome::Blocked | Outcome::Skipped))
+        };
         let parts = [
             (
                 "fixes, conflicts and the reviews after them",

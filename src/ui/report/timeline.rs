@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::critical::{CriticalPath, Stretch};
+use super::critical::{CriticalPath, PAUSED, Stretch};
 use super::percent;
 use crate::text::{dollars, shorten};
-use crate::ui::chronicle::{Chronicle, Fate, Span};
+use crate::ui::chronicle::{Chronicle, Span};
 use crate::ui::duration;
 
 const MOST_TICKS: f64 = 8.0;
@@ -25,7 +25,7 @@ pub fn content(chronicle: &Chronicle, path: &CriticalPath) -> Option<Value> {
         bar["tip"] = tip(span).into();
         bar["lane"] = span.lane.to_string().into();
         bar["aside"] = (!critical.contains(&(span.job, span.after))).into();
-        bar["failed"] = matches!(span.fate, Fate::Failed | Fate::CutShort).into();
+        bar["failed"] = span.fate.is_lost().into();
         bar
     };
     let stretch = |it: &Stretch| it.span.map_or_else(|| bar(it.kind, it.start, it.end), job);
@@ -34,7 +34,7 @@ pub fn content(chronicle: &Chronicle, path: &CriticalPath) -> Option<Value> {
     chronicle.spans.iter().for_each(|span| slots.entry(span.slot).or_default().push(job(span)));
     rows.extend(slots.into_iter().map(|(slot, bars)| json!({"name": format!("slot {slot}"), "bars": bars})));
     if !chronicle.waits.is_empty() {
-        let bars: Vec<_> = chronicle.waits.iter().map(|(start, end)| bar("paused", *start, *end)).collect();
+        let bars: Vec<_> = chronicle.waits.iter().map(|(start, end)| bar(PAUSED, *start, *end)).collect();
         rows.push(json!({"name": "paused", "bars": bars}));
     }
     let stop = |(at, seconds): &(f64, f64)| json!({"x": percent(*at, length), "stood": duration(*seconds)});

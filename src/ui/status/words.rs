@@ -2,11 +2,13 @@
 
 use console::{Alignment, measure_text_width, pad_str, truncate_str};
 
-use super::{Headline, Job, Row, Status, answer_command};
+use super::{Headline, Job, Row, Status};
 use crate::engine::{Lane, Request};
 use crate::text::{dollars, one_line, shorten};
+use crate::ui::next_steps::next_steps;
+use crate::ui::questions::{answer_command, lay_out};
 use crate::ui::run_view::Condition;
-use crate::ui::{duration, next_steps, summary};
+use crate::ui::{duration, summary};
 
 const TITLE_WIDTH: usize = 32;
 
@@ -75,7 +77,7 @@ fn as_typed(request: &Request) -> String {
 
 impl Status<'_> {
     pub fn text(&self) -> String {
-        let (view, run) = (self.view, &self.view.state.run);
+        let view = self.view;
         let mut parts = vec![columns(self.tickets.iter().chain([&self.end]).map(Row::cells))];
         if !self.running.is_empty() {
             parts.push(format!("Running:\n{}", columns(self.running.iter().map(Job::cells))));
@@ -95,6 +97,13 @@ impl Status<'_> {
         parts.push(self.warnings.iter().map(|warning| format!("warning: {}\n", one_line(warning))).collect());
 
         // Last, where it stays on the screen however many tickets there are.
+        parts.push(self.facts());
+        parts.retain(|part| !part.is_empty());
+        parts.join("\n")
+    }
+
+    fn facts(&self) -> String {
+        let (view, run) = (self.view, &self.view.state.run);
         let Headline { branch, landed, total, seconds, pr, .. } = &self.headline;
         let progress = format!("{landed} of {total} landed in {}", duration(*seconds));
         let facts = [
@@ -105,9 +114,7 @@ impl Status<'_> {
             ("PR:", pr.clone()),
             ("Next:", Some(self.next.clone())),
         ];
-        parts.push(columns(facts.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?]))));
-        parts.retain(|part| !part.is_empty());
-        parts.join("\n")
+        columns(facts.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?])))
     }
 
     fn condition(&self) -> String {
@@ -125,16 +132,7 @@ impl Status<'_> {
     }
 
     fn open_questions(&self) -> impl Iterator<Item = String> {
-        self.questions.iter().map(|question| {
-            let line = |text: &str| shorten(&one_line(text), 1000);
-            let mut text = format!("Question {}: {}\n", line(&question.id), line(&question.title));
-            for choice in &question.options {
-                let mark = if choice.id == question.recommended { " (recommended)" } else { "" };
-                text +=
-                    &format!("  {}{mark}\n    {}\n", line(&choice.description), answer_command(question, &choice.id));
-            }
-            text
-        })
+        self.questions.iter().map(|question| lay_out(question, answer_command))
     }
 
     /// A live driver takes each at once, so none is followed by a new start.
