@@ -11,6 +11,16 @@ use crate::problem::{AboutFile, Problem, Result};
 
 pub const MEGABYTE: u64 = 1_000_000;
 
+/// A regular expression that is compiled once.
+macro_rules! pattern {
+    ($text:expr) => {{
+        static PATTERN: std::sync::LazyLock<regex::Regex> =
+            std::sync::LazyLock::new(|| regex::Regex::new($text).expect("a valid pattern"));
+        &*PATTERN
+    }};
+}
+pub(crate) use pattern;
+
 /// Bytes as text with `\n` line ends. A byte-order mark is honoured.
 pub fn decode(bytes: &[u8]) -> String {
     let text = encoding_rs::UTF_8.decode(bytes).0;
@@ -94,6 +104,17 @@ pub fn dollars(amount: f64) -> String {
 /// `a, b, c`.
 pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// More backticks than the text has in a row, so that it cannot close them.
+pub fn backticks_around(text: &str, least: usize) -> String {
+    "`".repeat(text.split(|letter| letter != '`').map(|run| run.len() + 1).fold(least, usize::max))
+}
+
+/// A Markdown code block that nothing in the text can end.
+pub fn fenced(text: &str, language: &str) -> String {
+    let fence = backticks_around(text, 3);
+    format!("{fence}{language}\n{text}\n{fence}")
 }
 
 /// One word for a POSIX shell.

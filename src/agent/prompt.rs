@@ -8,7 +8,7 @@ use crate::config::Role;
 use crate::engine::{Finding, Sha};
 use crate::plan::{Ticket, TicketId};
 use crate::problem::{Problem, Result};
-use crate::text::{one_line, printable};
+use crate::text::{backticks_around, fenced, one_line, printable};
 
 macro_rules! embedded {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../../prompts/", $name)))),*] };
@@ -117,7 +117,9 @@ impl Default for Prompts {
         templates.set_loader(|name| {
             Ok(TEMPLATES.iter().find(|(known, _)| *known == name).map(|(_, text)| (*text).to_owned()))
         });
-        templates.add_filter("fenced", |text: &str, language: Option<&str>| fenced(text, language.unwrap_or("text")));
+        templates.add_filter("fenced", |text: &str, language: Option<&str>| {
+            fenced(printable(text).trim_end(), language.unwrap_or("text"))
+        });
         templates.add_filter("code", code);
         templates.add_filter("line", one_line);
         templates.add_filter("few", |items: Vec<String>, most: usize| at_most(&items, most, code).join(", "));
@@ -131,17 +133,6 @@ impl Prompts {
         let rendered = self.0.get_template(&format!("{role}.md")).and_then(|template| template.render(Serde(brief)));
         rendered.map_err(|error| Problem::new(format!("the prompt of the {role} cannot be made: {error:#}")))
     }
-}
-
-/// More backticks than the text has in a row, so that it cannot close them.
-fn backticks_around(text: &str, least: usize) -> String {
-    "`".repeat(text.split(|letter| letter != '`').map(|run| run.len() + 1).max().unwrap_or(0).max(least))
-}
-
-fn fenced(text: &str, language: &str) -> String {
-    let text = printable(text);
-    let fence = backticks_around(&text, 3);
-    format!("{fence}{language}\n{}\n{fence}", text.trim_end())
 }
 
 fn code(text: &str) -> String {

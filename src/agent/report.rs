@@ -4,8 +4,8 @@ use std::path::Path;
 
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
+use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
-use serde::{Deserialize, Serialize};
 
 use crate::config::Role;
 use crate::engine::Finding;
@@ -15,9 +15,9 @@ use crate::text::parse_json;
 
 pub const MAX_MEGABYTES: u64 = 10;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub enum Status {
+enum Status {
     Done,
     DoneWithConcerns,
     NeedsContext,
@@ -150,14 +150,13 @@ trait Parts {
 
 impl Form {
     fn visit(self, parts: &mut impl Parts) {
-        match self.names_commits {
-            true => parts.part(|report, it: Common<NamedCommit>| {
+        if self.names_commits {
+            parts.part(|report, it: Common<NamedCommit>| {
                 report.commits = it.commits.iter().map(|commit| commit.sha.clone()).collect();
-                (report.named_commits, report.concerns) = (it.commits, it.concerns);
-            }),
-            false => {
-                parts.part(|report, it: Common<String>| (report.commits, report.concerns) = (it.commits, it.concerns))
-            }
+                report.named_commits = it.commits;
+            });
+        } else {
+            parts.part(|report, it: Common<String>| report.commits = it.commits);
         }
         if matches!(self.role, Role::Implementer | Role::Fixer) {
             parts.part(|_, _: Green| {});
@@ -211,7 +210,9 @@ impl Form {
         impl Parts for Reading<'_> {
             fn part<T: DeserializeOwned + JsonSchema>(&mut self, take: impl FnOnce(&mut Report, T)) {
                 let read = parse_json(self.file, self.text).map(|part| take(&mut self.report, part));
-                self.fault = std::mem::replace(&mut self.fault, Ok(())).and(read);
+                if self.fault.is_ok() {
+                    self.fault = read;
+                }
             }
         }
         // Serde would also read a struct from a list of its values.

@@ -20,10 +20,6 @@ pub struct Roster {
     pub second_opinion: BTreeSet<Role>,
 }
 
-fn is_installed(adapter: &dyn Adapter) -> bool {
-    which::which(adapter.program()).is_ok()
-}
-
 impl Roster {
     /// `from_file` are the lists of `--models`, which lie over those of the settings.
     pub fn new(settings: &Settings, root: &Path, from_file: BTreeMap<Role, Vec<Entry>>) -> Result<Self, Problems> {
@@ -33,36 +29,22 @@ impl Roster {
             cli::runner(if local.exists() { local } else { script.clone() })
         });
         let mut adapters = cli::built_in();
-        let mut defaults: Vec<&dyn Adapter> = runner.iter().map(|runner| &**runner).collect();
-        for group in adapters.chunks(PREFERRED) {
-            if defaults.is_empty() {
-                defaults.extend(group.iter().map(|adapter| &**adapter).filter(|adapter| is_installed(*adapter)));
-            }
-        }
-        if defaults.is_empty() {
-            defaults.extend(adapters.iter().take(PREFERRED).map(|adapter| &**adapter));
-        }
-        let default_list = |role| (role, defaults.iter().flat_map(|adapter| adapter.default_entries(role)).collect());
-        let mut models: BTreeMap<Role, Vec<Entry>> = Role::ALL.into_iter().map(default_list).collect();
+        let mut models = default_models(&adapters, runner.as_deref());
 
         let in_file: BTreeSet<_> = from_file.keys().copied().collect();
         let given: BTreeMap<_, _> = settings.tables.models.clone().into_iter().chain(from_file).collect();
         let reviews = Role::ALL.into_iter().filter(|role| role.reviews());
         let second_opinion = reviews.filter(|role| *role == Role::Correctness || !given.contains_key(role)).collect();
-        for (provider, command) in
-            settings.tables.agents.iter().filter_map(|(name, it)| Some((name, it.command.as_ref()?)))
-        {
-            let adapter = cli::template(provider, command)
-                .map_err(|error| Problem::new(format!("agents.{provider}.command: {error}")));
-            adapters.splice(0..0, problems.keep(adapter));
+        for (provider, agent) in &settings.tables.agents {
+            let Some(command) = &agent.command else { continue };
+            let refusal = |error| Problem::new(format!("agents.{provider}.command: {error}"));
+            // In front, so that it can take the place of a built-in provider.
+            adapters.splice(0..0, problems.keep(cli::template(provider, command).map_err(refusal)));
         }
         for (role, entries) in &given {
             let file = settings.models.as_ref().filter(|_| in_file.contains(role));
             let source = file.map_or("`models` in the settings".to_owned(), |file| file.display().to_string());
-            entries
-                .iter()
-                .filter_map(|entry| check(&adapters, &source, *role, entry))
-                .for_each(|problem| problems.push(problem));
+            problems.0.extend(entries.iter().filter_map(|entry| check(&adapters, &source, *role, entry)));
         }
         models.extend(given);
         models.remove(&Role::Explorer);
@@ -78,6 +60,24 @@ impl Roster {
     pub fn is_scripted(&self) -> bool {
         self.runner.is_some()
     }
+}
+
+fn default_models(built_in: &[Box<dyn Adapter>], runner: Option<&dyn Adapter>) -> BTreeMap<Role, Vec<Entry>> {
+    let adapters = runner.map_or_else(|| default_adapters(built_in), |runner| vec![runner]);
+    let list_of = |role| adapters.iter().flat_map(|adapter| adapter.default_entries(role)).collect();
+    Role::ALL.into_iter().map(|role| (role, list_of(role))).collect()
+}
+
+/// With none installed, the preferred ones, so that the checks name them as missing.
+fn default_adapters(built_in: &[Box<dyn Adapter>]) -> Vec<&dyn Adapter> {
+    let all: Vec<&dyn Adapter> = built_in.iter().map(Box::as_ref).collect();
+    for group in all.chunks(PREFERRED) {
+        let installed: Vec<_> = group.iter().copied().filter(|it| which::which(it.program()).is_ok()).collect();
+        if !installed.is_empty() {
+            return installed;
+        }
+    }
+    all[..PREFERRED].to_vec()
 }
 
 fn check(adapters: &[Box<dyn Adapter>], source: &str, role: Role, entry: &Entry) -> Option<Problem> {

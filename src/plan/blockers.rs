@@ -1,10 +1,11 @@
 //! Reading a list of tickets with reasons in between. What could be either is a doubt, never a guess.
 
+use super::TicketId;
 use super::fields::{Field, starts_with_none};
 use super::reference::{
     Names, Reference, Spelling, after_separator, before, digits, gives_a_reason, is_closed, is_set_off, quoted,
 };
-use super::{TicketId, pattern};
+use crate::text::pattern;
 
 /// Far more than a list of every ticket of a run takes.
 const MAX_LINE_BYTES: usize = 50_000;

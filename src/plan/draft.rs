@@ -8,11 +8,11 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::fields::{Name, Sheet};
 use super::folder::{check_count, check_size};
-use super::markdown::{escaped, fenced};
+use super::markdown::escaped;
 use super::parse::{read_ticket, says_none};
 use super::{Place, Source, Ticket, TicketId, parse};
 use crate::problem::{Problem, Problems};
-use crate::text::{decode, list, one_line, printable};
+use crate::text::{decode, fenced, list, one_line, printable};
 
 /// One ticket of the plan.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -49,14 +49,8 @@ pub fn render(drafts: &[Draft]) -> Result<Vec<Source>, Problems> {
 
 /// Up to 48 lower-case letters, digits and dashes for a file or branch name. Never empty.
 pub fn slug(text: &str) -> String {
-    let mut slug = String::new();
-    for word in text
-        .nfc()
-        .collect::<String>()
-        .to_lowercase()
-        .split(|letter: char| !letter.is_alphanumeric())
-        .filter(|word| !word.is_empty())
-    {
+    let (text, mut slug) = (text.nfc().collect::<String>().to_lowercase(), String::new());
+    for word in text.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty()) {
         if slug.is_empty() {
             slug.extend(word.chars().take(48));
         } else if slug.chars().count() + word.chars().count() < 48 {
@@ -124,7 +118,8 @@ impl Draft {
         let mut text = format!("# {id}: {}\n\n", line(&self.title));
         text.extend(fields.map(|(name, value)| format!("**{name}:** {value}\n")));
         if !self.body.is_empty() {
-            text += &format!("\n## What to build\n\n{}\n", if fence { fenced(&self.body) } else { self.body.clone() });
+            let body = if fence { fenced(&self.body, "text") } else { self.body.clone() };
+            text += &format!("\n## What to build\n\n{body}\n");
         }
         if !self.criteria.is_empty() {
             text += "\n## Acceptance criteria\n\n";

@@ -16,8 +16,14 @@ pub(super) struct Edges {
     /// Where they are written.
     pub line: usize,
     file: PathBuf,
-    /// Other tickets that the file may mean to order: in which field, which ticket, on which line.
-    claims: Vec<(Name, TicketId, usize)>,
+    claims: Vec<Claim>,
+}
+
+/// Another ticket that the file may mean to put before or after its own.
+struct Claim {
+    field: Name,
+    id: TicketId,
+    line: usize,
 }
 
 impl Edges {
@@ -40,24 +46,25 @@ impl Edges {
                 let message = format!("this Blocked by differs from the one on line {}", edges.line);
                 return Err(Problem::at_line(file, field.line, message).hint("keep one, and put examples in backticks"));
             }
-            edges.claims.extend(listed.doubts.into_iter().map(|(id, line)| (Name::BlockedBy, id, line)));
+            edges.claims.extend(listed.doubts.into_iter().map(|(id, line)| Claim { field: Name::BlockedBy, id, line }));
         }
         let mut edges = edges.ok_or_else(|| match sheet.named(name).next() {
             Some(empty) => Problem::at_line(file, empty.line, "Blocked by is empty").hint(HOW),
             None => Problem::at_line(file, 1, "no Blocked by line outside code blocks and comments").hint(HOW),
         })?;
         for field in [Name::DependsOn, Name::Blocks].into_iter().filter(|other| *other != name).flat_map(filled) {
-            edges.claims.extend(blockers::suggested(names, field).into_iter().map(|(id, line)| (field.name, id, line)));
+            let claim = |(id, line)| Claim { field: field.name, id, line };
+            edges.claims.extend(blockers::suggested(names, field).into_iter().map(claim));
         }
         edges.blocked_by.sort_unstable();
-        edges.claims.retain(|(name, id, _)| *name == Name::Blocks || edges.blocked_by.binary_search(id).is_err());
+        edges.claims.retain(|claim| claim.field == Name::Blocks || edges.blocked_by.binary_search(&claim.id).is_err());
         Ok(edges)
     }
 
     /// A claim is harmless when the graph orders the two tickets that way in any case.
     pub fn check_claims(&self, own: TicketId, graph: &Graph, problems: &mut Problems) {
-        let is_open = |(name, id, _): &&(Name, TicketId, usize)| {
-            let is_direct = *name != Name::DependsOn && graph.dependents(own).binary_search(id).is_ok();
+        let is_open = |Claim { field, id, .. }: &&Claim| {
+            let is_direct = *field != Name::DependsOn && graph.dependents(own).binary_search(id).is_ok();
             *id != own && graph.get(*id).is_some() && !is_direct
         };
         let mut claims = self.claims.iter().filter(is_open).peekable();
@@ -67,8 +74,8 @@ impl Edges {
         let earlier = reach(own, |id| graph.get(id).map_or(&[], |ticket| &ticket.blocked_by));
         let later = reach(own, |id| graph.dependents(id));
         let mut told = HashSet::new();
-        for (name, id, line) in claims {
-            let (message, hint) = match name {
+        for Claim { field, id, line } in claims {
+            let (message, hint) = match field {
                 Name::Blocks if !later.contains(id) => (
                     format!("says that it blocks {id}, but {id} is not blocked by it"),
                     format!("add {own} to the Blocked by of {id}, or remove this"),

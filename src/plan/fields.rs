@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::markdown::{Line, Outline, unwrapped};
-use super::pattern;
+use crate::text::pattern;
 
 const BETWEEN_FIELDS: [char; 8] = ['|', '·', '•', ',', ';', '—', '–', '-'];
 

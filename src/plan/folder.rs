@@ -3,9 +3,9 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
-use super::{pattern, slug};
+use super::slug;
 use crate::problem::{AboutFile, Problem, Problems};
-use crate::text;
+use crate::text::{self, pattern};
 
 const MAX_TICKETS: usize = 5000;
 const MAX_MEGABYTES: u64 = 1;

@@ -4,8 +4,7 @@ use std::ops::Range;
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
-use super::pattern;
-use crate::text::{one_line, printable};
+use crate::text::{one_line, pattern, printable};
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Line {
@@ -66,7 +65,7 @@ impl Outline {
         starts.map(|(index, line)| (line, unwrapped(&self.lines[index..])))
     }
 
-    pub fn front_title(&self) -> Option<String> {
+    fn front_title(&self) -> Option<String> {
         let mut entries = self.front_matter.iter().filter_map(|line| line.text.split_once(':'));
         entries.find(|(key, _)| key.eq_ignore_ascii_case("title")).map(|(_, title)| title.trim().to_owned())
     }
@@ -286,11 +285,4 @@ fn checkbox(text: &str) -> Option<(char, usize)> {
 pub(super) fn escaped(text: &str) -> String {
     let escape = |letter: char| letter.is_ascii_punctuation().then_some('\\').into_iter().chain([letter]);
     text.chars().flat_map(escape).collect()
-}
-
-/// A code block that nothing in the text can end.
-pub(super) fn fenced(text: &str) -> String {
-    let longest = text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest.max(2) + 1);
-    format!("{fence}text\n{text}\n{fence}")
 }

@@ -6,7 +6,7 @@ mod edges;
 mod fields;
 mod folder;
 mod graph;
-pub mod import;
+mod import;
 mod markdown;
 mod parse;
 mod place;
@@ -22,13 +22,3 @@ pub use markdown::spec_title;
 pub use parse::parse;
 pub use place::Place;
 pub use ticket::{Ticket, TicketId};
-
-/// A regular expression that is compiled once.
-macro_rules! pattern {
-    ($text:expr) => {{
-        static PATTERN: std::sync::LazyLock<regex::Regex> =
-            std::sync::LazyLock::new(|| regex::Regex::new($text).expect("a valid pattern"));
-        &*PATTERN
-    }};
-}
-use pattern;

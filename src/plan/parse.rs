@@ -7,9 +7,9 @@ use super::edges::Edges;
 use super::fields::{Field, Name, Sheet, starts_with_none};
 use super::folder::{check_count, split_name};
 use super::reference::Names;
-use super::{Graph, Place, Source, Ticket, TicketId, pattern};
+use super::{Graph, Place, Source, Ticket, TicketId};
 use crate::problem::{Problem, Problems};
-use crate::text::one_line;
+use crate::text::{one_line, pattern};
 
 /// Reports every problem of every file. `folder` is only named in messages.
 pub fn parse(folder: &Path, sources: Vec<Source>) -> Result<Graph, Problems> {

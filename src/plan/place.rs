@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use globset::GlobBuilder;
 
-use super::pattern;
+use crate::text::pattern;
 
 /// A file, folder or glob, relative to the repository, and perhaps one function in it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -110,7 +110,7 @@ fn bare_places(text: &str) -> Vec<Place> {
     places
 }
 
-pub(super) fn without_punctuation(word: &str) -> &str {
+fn without_punctuation(word: &str) -> &str {
     word.trim_start_matches(['(', '"', '\'']).trim_end_matches(['.', ',', ';', ':', ')', '"', '\''])
 }
 

@@ -2,13 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use super::{Ticket, TicketId, pattern};
-use crate::text::{list, shorten};
+use super::{Ticket, TicketId};
+use crate::text::{list, pattern, shorten};
 
 /// Everything by which the tickets of a folder can be named.
 pub(super) struct Names {
     titles: BTreeMap<String, Vec<TicketId>>,
-    tickets: BTreeMap<TicketId, (String, String)>,
+    tickets: BTreeMap<TicketId, Named>,
+}
+
+struct Named {
+    file: String,
+    /// As `words` gives it.
+    title: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,7 +45,7 @@ impl Names {
         for ticket in tickets {
             let title: String = words(&ticket.title).map(|(word, _)| word).collect();
             names.titles.entry(title.clone()).or_default().push(ticket.id);
-            names.tickets.insert(ticket.id, (ticket.file.clone(), title));
+            names.tickets.insert(ticket.id, Named { file: ticket.file.clone(), title });
         }
         names
     }
@@ -60,7 +66,7 @@ impl Names {
 
     /// Whether the ticket's title has the word that `text` starts with.
     pub fn describes(&self, id: TicketId, text: &str) -> bool {
-        let title = self.tickets.get(&id).map(|(_, title)| title);
+        let title = self.tickets.get(&id).map(|named| &named.title);
         words(text)
             .next()
             .zip(title)
@@ -109,61 +115,67 @@ impl Names {
     }
 
     fn link<'a>(&self, label: &str, file: &str, rest: &'a str) -> Found<'a> {
-        let target = self.tickets.iter().find(|(_, (name, _))| name == file).map(|(id, _)| *id);
-        let id = match (target, self.find(label)?.map(|named| named.ids)) {
+        let target = self.tickets.iter().find(|(_, named)| named.file == file).map(|(id, _)| *id);
+        let ids = match (target, self.find(label)?.map(|named| named.ids)) {
             (Some(id), Some(ids)) if ids != [id] => return Err(format!("{} links to ticket {id}", quoted(label))),
             (Some(id), _) => vec![id],
             (None, Some(ids)) => ids,
             (None, None) => return Ok(None),
         };
-        Ok(Some(Reference { ids: id, spelling: Spelling::Marked, rest }))
+        Ok(Some(Reference { ids, spelling: Spelling::Marked, rest }))
     }
 
     fn number<'a>(&self, text: &'a str) -> Found<'a> {
         if let Some(path) = pattern!(r"^(?:[^ ,;\n]*/)?(([0-9]+)-[^ ,;/\n]*\.md)").captures(text) {
-            return self.link(
-                if path[0] == path[1] { &path[2] } else { "" },
-                &path[1],
-                text[path[0].len()..].trim_start_matches(CLOSERS),
-            );
+            // Behind a folder, the digits may number something else, such as a decision record.
+            let label = if path[0] == path[1] { &path[2] } else { "" };
+            return self.link(label, &path[1], text[path[0].len()..].trim_start_matches(CLOSERS));
         }
         let Some((first, spelling, rest)) = digits(text) else { return Ok(None) };
-        let range = pattern!(r"^ *(?:-|–|—|\.\.\.?|…|to |through |thru ) *").find(rest);
-        if let Some((last, _, after)) = range.and_then(|dash| digits(&rest[dash.end()..]))
-            && (is_closed(after) || gives_a_reason(after) || !rest.starts_with(' '))
-        {
-            let (first, last) = (first.parse::<TicketId>()?, last.parse()?);
-            if first >= last
-                || after.starts_with('-')
-                || range.is_some_and(|dash| matches!(dash.as_str(), " - " | " — "))
-            {
-                return Err(format!("{} is no clear range of tickets", quoted(before(text, after))));
-            }
-            let between = self.tickets.range(first..last).map(|(id, _)| *id);
-            return Ok(Some(Reference { ids: between.chain([first, last]).collect(), spelling, rest: after }));
+        let first: TicketId = first.parse()?;
+        if let Some((ids, rest)) = self.range(text, first, rest)? {
+            return Ok(Some(Reference { ids, spelling, rest }));
         }
         // How a sentence spells a number says nothing about the ticket's name.
-        let id = TicketId::new(first.parse::<TicketId>()?.number());
+        let id = TicketId::new(first.number());
         // `02: Parse, then check` repeats the title, whose commas part nothing.
         let named = rest.trim_start_matches([' ', ':', '.', '-', '–', '—']);
-        match self
-            .title(named)
-            .filter(|_| named.starts_with(|letter: char| letter.is_alphanumeric() || OPENERS.contains(&letter)))
-        {
+        let starts_a_title = named.starts_with(|letter: char| letter.is_alphanumeric() || OPENERS.contains(&letter));
+        match self.title(named).filter(|_| starts_a_title) {
             Some((ids, rest)) if ids.contains(&id) => {
                 Ok(Some(Reference { ids: vec![id], spelling: Spelling::Marked, rest }))
             }
             Some((ids, after))
                 if named.starts_with(char::is_uppercase) && !self.describes_all(id, before(named, after)) =>
             {
-                Err(format!(
-                    "{} has the number of ticket {id} but the title of {}",
-                    quoted(before(text, after)),
-                    list(ids)
-                ))
+                let written = quoted(before(text, after));
+                Err(format!("{written} has the number of ticket {id} but the title of {}", list(ids)))
             }
             _ => Ok(Some(Reference { ids: vec![id], spelling, rest })),
         }
+    }
+
+    /// The tickets of `01–03` and the text after it, if `rest` makes a range of the number that `text` starts with.
+    fn range<'a>(
+        &self,
+        text: &str,
+        first: TicketId,
+        rest: &'a str,
+    ) -> Result<Option<(Vec<TicketId>, &'a str)>, String> {
+        let Some(dash) = pattern!(r"^ *(?:-|–|—|\.\.\.?|…|to |through |thru ) *").find(rest) else {
+            return Ok(None);
+        };
+        let Some((last, _, after)) = digits(&rest[dash.end()..]) else { return Ok(None) };
+        // `01 - 2 parsers` gives a reason.
+        if rest.starts_with(' ') && !is_closed(after) && !gives_a_reason(after) {
+            return Ok(None);
+        }
+        let last = last.parse()?;
+        if first >= last || after.starts_with('-') || matches!(dash.as_str(), " - " | " — ") {
+            return Err(format!("{} is no clear range of tickets", quoted(before(text, after))));
+        }
+        let between = self.tickets.range(first..last).map(|(id, _)| *id);
+        Ok(Some((between.chain([first, last]).collect(), after)))
     }
 
     fn describes_all(&self, id: TicketId, text: &str) -> bool {

@@ -2,18 +2,16 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use jiff::civil::{DateTime, Time};
 use jiff::{SignedDuration, Timestamp, ZonedDateTime};
-use regex::Regex;
 use serde_json::Value;
 
 use super::argv::Argv;
 use super::stream::{self, Events, Exit, RunningTools, Seen, Tool, action, items, number, text};
 use super::{Adapter, Call, Ending, Entry, Reader, Role, Step, entries};
 use crate::engine::{CliFailure, FailureKind, Tokens, Usage};
-use crate::text::{list, one_line};
+use crate::text::{list, one_line, pattern};
 
 const SETTINGS: [&str; 3] = [
     "approval_policy=\"never\"",
@@ -177,13 +175,9 @@ const WORDING: [(FailureKind, &[&str]); 5] = [
     (FailureKind::Outage, &["high demand", "at capacity", "stream disconnected", "connection failed", "timed out"]),
 ];
 
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("a fixed pattern is valid")
-}
-
 fn classify(message: &str, now: &ZonedDateTime) -> CliFailure {
-    static STATUS: LazyLock<Regex> = LazyLock::new(|| pattern("(?:unexpected status|last status:) ([0-9]{3})"));
-    let status = STATUS.captures(message).and_then(|found| stream::kind_of_status(found[1].parse().ok()?));
+    let status = pattern!("(?:unexpected status|last status:) ([0-9]{3})").captures(message);
+    let status = status.and_then(|found| stream::kind_of_status(found[1].parse().ok()?));
     let kind = match status.or_else(|| stream::kind_of_words(message, &WORDING)) {
         Some(FailureKind::Limit { .. }) => FailureKind::Limit { resets_at: reset_time(message, now) },
         kind => kind.unwrap_or(FailureKind::Other),
@@ -193,9 +187,8 @@ fn classify(message: &str, now: &ZonedDateTime) -> CliFailure {
 
 /// Reads "try again at 9:47 AM", which is today, and "… at Jan 5th, 2027 9:03 AM". Both are local time.
 fn reset_time(message: &str, now: &ZonedDateTime) -> Option<Timestamp> {
-    static AT: LazyLock<Regex> =
-        LazyLock::new(|| pattern("ry again at (?:([A-Za-z]{3} [0-9]+)[a-z]{2}, ([0-9]{4}) )?([0-9]+:[0-9]{2} [AP]M)"));
-    let found = AT.captures(message)?;
+    let at = pattern!("ry again at (?:([A-Za-z]{3} [0-9]+)[a-z]{2}, ([0-9]{4}) )?([0-9]+:[0-9]{2} [AP]M)");
+    let found = at.captures(message)?;
     let local = match found.get(1) {
         Some(_) => {
             DateTime::strptime("%b %d %Y %I:%M %p", format!("{} {} {}", &found[1], &found[2], &found[3])).ok()?

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::task::{CONTAINER, Id, Order, Task, TaskList, paragraphs, skipped_for};
-use crate::plan::pattern;
+use super::task::{Id, Order, Skip, Task, TaskList, paragraphs};
 use crate::problem::{Problem, Problems};
+use crate::text::pattern;
 
 #[derive(Deserialize)]
 struct Issue {
@@ -53,7 +53,7 @@ pub(super) fn read(file: &Path, text: &str) -> Result<TaskList, Problems> {
             title: issue.title.clone(),
             text: paragraphs(&[("", &issue.description), ("Design", &issue.design), ("Notes", &issue.notes)]),
             criteria: criteria.map(|line| pattern!(r"^ *(?:[-*+] +)?(?:\[.\] +)?").replace(line, "").into()).collect(),
-            skipped: skipped_for(issue.status.as_deref()).or_else(|| is_container.then(|| CONTAINER.to_owned())),
+            skipped: Skip::for_status(issue.status.as_deref()).or(is_container.then_some(Skip::Container)),
             needs: issue.linked("blocks").collect(),
             parent: issue.linked("parent-child").next(),
             group,

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
-use super::task::{DONE, Order, Section, Task, TaskList};
+use super::task::{Order, Section, Skip, Task, TaskList};
 use crate::plan::markdown::{Line, Outline, unwrapped};
-use crate::plan::pattern;
 use crate::problem::{Problem, Problems};
+use crate::text::pattern;
 
 pub(super) struct Checklist {
     pub items: Vec<Item>,
@@ -89,7 +89,7 @@ impl Checklist {
         let mut tasks = self.tasks();
         for (task, item) in tasks.iter_mut().zip(&self.items) {
             task.group = groups[item.heading];
-            task.skipped = task.skipped.take().or_else(|| (item.mark == '~').then(|| "deferred".to_owned()));
+            task.skipped = task.skipped.take().or_else(|| (item.mark == '~').then(|| Skip::dropped("deferred")));
         }
         TaskList { format, order: Order::Sections, tasks, sections }
     }
@@ -104,8 +104,8 @@ impl Checklist {
             title: item.title.clone(),
             text: item.text.trim().to_owned(),
             skipped: match item.mark {
-                'x' | 'X' | '✓' | '✔' => Some(DONE.to_owned()),
-                _ => item.title.is_empty().then(|| "empty or struck out".to_owned()),
+                'x' | 'X' | '✓' | '✔' => Some(Skip::Done),
+                _ => item.title.is_empty().then(|| Skip::dropped("empty or struck out")),
             },
             needs: self.needs(item, &positions),
             ..Task::default()

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
-use super::task::{CONTAINER, DONE, Order, Task, TaskList};
+use super::task::{Order, Skip, Task, TaskList};
 use super::{Fate, Import, Outcome, paths};
 use crate::plan::folder::check_count;
 use crate::plan::graph::{cycles, knots};
 use crate::plan::{Draft, Graph, Ticket, TicketId, render};
-use crate::problem::Problems;
+use crate::problem::{Problem, Problems};
 use crate::text::{list, one_line, shorten};
 
 /// A section with less text than this joins its neighbour, unless the two would pass `ROOMY_BYTES`.
@@ -16,6 +16,9 @@ const TINY_BYTES: usize = 200;
 const ROOMY_BYTES: usize = 1500;
 const MAX_SECTION_TASKS: usize = 25;
 const MAX_NESTING: usize = 50;
+
+/// Where in the file each id stands.
+type Positions<'a> = HashMap<&'a str, Vec<usize>>;
 
 /// Tasks are named by their position in the file.
 struct Links {
@@ -32,10 +35,10 @@ pub(super) fn into_tickets(file: &Path, from: TaskList) -> Result<Import, Proble
     check_count(file, groups.len())?;
     let tickets = arrange(file, &from, &links, &groups)?;
 
-    let mut fates: Vec<_> =
-        from.tasks.iter().map(|task| Fate::Skipped(task.skipped.clone().unwrap_or_default())).collect();
+    let skipped = |task: &Task| Fate::Skipped(task.skipped.as_ref().map_or("", Skip::reason).to_owned());
+    let mut fates: Vec<_> = from.tasks.iter().map(skipped).collect();
     let mut drafts = Vec::new();
-    for ((members, blocked_by), number) in tickets.into_iter().zip(1..) {
+    for (Lot { members, blocked_by }, number) in tickets.into_iter().zip(1..) {
         members.iter().for_each(|task| fates[*task] = Fate::Ticket(TicketId::new(number)));
         drafts.push(draft(file, &from, &links, &members, blocked_by));
     }
@@ -45,8 +48,14 @@ pub(super) fn into_tickets(file: &Path, from: TaskList) -> Result<Import, Proble
 
 impl Links {
     fn of(file: &Path, tasks: &[Task], notes: &mut Vec<String>) -> Result<Self, Problems> {
-        let mut positions = HashMap::<&str, Vec<usize>>::new();
+        let mut positions = Positions::new();
         tasks.iter().enumerate().for_each(|(at, task)| positions.entry(&task.id).or_default().push(at));
+        let mut links = Self::of_parents(file, tasks, &positions)?;
+        links.add_needs(file, tasks, &positions, notes)?;
+        Ok(links)
+    }
+
+    fn of_parents(file: &Path, tasks: &[Task], positions: &Positions) -> Result<Self, Problem> {
         // Where ids repeat, a task's parent is the nearest one above it.
         let parent = |at: &usize| {
             let found = positions.get(tasks[*at].parent.as_deref()?)?;
@@ -54,18 +63,28 @@ impl Links {
         };
         let empty = vec![Vec::new(); tasks.len()];
         let mut links = Self { needs: empty.clone(), ancestors: empty.clone(), work: empty };
-        let mut problems = Problems::default();
         for (at, task) in tasks.iter().enumerate() {
             links.ancestors[at] = std::iter::successors(parent(&at), parent).take(MAX_NESTING + 1).collect();
             if links.ancestors[at].len() > MAX_NESTING {
                 let cause = format!("is its own parent, or nested deeper than the limit of {MAX_NESTING}");
-                return Err(task.problem(file, &cause).hint("correct its parent").into());
+                return Err(task.problem(file, &cause).hint("correct its parent"));
             }
             if task.is_open() {
                 links.ancestors[at].iter().chain([&at]).for_each(|holder| links.work[*holder].push(at));
             }
         }
-        for (at, task) in tasks.iter().enumerate().filter(|(at, _)| !links.work[*at].is_empty()) {
+        Ok(links)
+    }
+
+    fn add_needs(
+        &mut self,
+        file: &Path,
+        tasks: &[Task],
+        positions: &Positions,
+        notes: &mut Vec<String>,
+    ) -> Result<(), Problems> {
+        let mut problems = Problems::default();
+        for (at, task) in tasks.iter().enumerate().filter(|(at, _)| !self.work[*at].is_empty()) {
             for id in &task.needs {
                 let Some(&[needed]) = positions.get(id.as_str()).map(Vec::as_slice) else {
                     let fault = if positions.contains_key(id.as_str()) { "has more than once" } else { "lacks" };
@@ -73,20 +92,22 @@ impl Links {
                     problems.push(task.problem(file, &cause).hint("correct the id, or remove the dependency"));
                     continue;
                 };
-                let is_kin = links.ancestors[at].contains(&needed) || links.ancestors[needed].contains(&at);
-                match tasks[needed].skipped.as_deref() {
-                    None | Some(CONTAINER) if !is_kin => links.needs[at].push(needed),
-                    None | Some(CONTAINER | DONE) => {}
-                    Some(reason) => notes.push(format!("{} depends on {id}, which was skipped ({reason})", task.id)),
+                let is_kin = self.ancestors[at].contains(&needed) || self.ancestors[needed].contains(&at);
+                match &tasks[needed].skipped {
+                    None | Some(Skip::Container) if !is_kin => self.needs[at].push(needed),
+                    None | Some(Skip::Container | Skip::Done) => {}
+                    Some(Skip::Dropped(reason)) => {
+                        notes.push(format!("{} depends on {id}, which was skipped ({reason})", task.id))
+                    }
                 }
             }
         }
-        for cycle in cycles(&links.needs) {
+        for cycle in cycles(&self.needs) {
             let ids = shorten(&list(cycle.iter().map(|at| &tasks[*at].id)), 400);
             let problem = tasks[cycle[0]].problem(file, &format!("is in a cycle of dependencies: {ids}"));
             problems.push(problem.hint("remove one of them"));
         }
-        problems.or(links)
+        problems.or(())
     }
 
     /// The open tasks that must not come after this one: its parts, and what it or a parent needs.
@@ -123,8 +144,13 @@ fn groups(from: &TaskList) -> Vec<Vec<usize>> {
     groups
 }
 
-/// A ticket's tasks, and the numbers of its blockers.
-type Lot = (Vec<usize>, Vec<usize>);
+/// What becomes one ticket.
+struct Lot {
+    /// The positions of its tasks.
+    members: Vec<usize>,
+    /// Ticket numbers.
+    blocked_by: Vec<usize>,
+}
 
 /// Blockers first. Groups that wait for each other become one ticket.
 fn arrange(file: &Path, from: &TaskList, links: &Links, groups: &[Vec<usize>]) -> Result<Vec<Lot>, Problems> {
@@ -137,6 +163,7 @@ fn arrange(file: &Path, from: &TaskList, links: &Links, groups: &[Vec<usize>]) -
     let waits: Vec<Vec<usize>> = groups.iter().enumerate().map(waits).collect();
     let knots = knots(&waits);
     let knot_of = holders(&knots);
+    // Stand-ins, numbered by position, which the graph puts in order.
     let outline = |(at, knot): (usize, &Vec<usize>)| {
         let others =
             knot.iter().flat_map(|group| &waits[*group]).map(|group| knot_of[group]).filter(|other| *other != at);
@@ -146,7 +173,8 @@ fn arrange(file: &Path, from: &TaskList, links: &Links, groups: &[Vec<usize>]) -
     let numbers: HashMap<_, _> = graph.order().iter().zip(1..).collect();
     let lot = |ticket: &Ticket| {
         let members = knots[ticket.id.number() as usize].iter().flat_map(|group| &groups[*group]);
-        (members.copied().collect(), ticket.blocked_by.iter().map(|blocker| numbers[blocker]).collect())
+        let blocked_by = ticket.blocked_by.iter().map(|blocker| numbers[blocker]).collect();
+        Lot { members: members.copied().collect(), blocked_by }
     };
     Ok(graph.order().iter().filter_map(|id| graph.get(*id)).map(lot).collect())
 }

@@ -6,10 +6,9 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::checklist::Checklist;
-use super::task::{CONTAINER, Id, Order, Section, TaskList};
-use crate::plan::pattern;
+use super::task::{Id, Order, Section, Skip, TaskList};
 use crate::problem::{Problem, Problems};
-use crate::text::parse_json;
+use crate::text::{parse_json, pattern};
 
 #[derive(Deserialize)]
 struct Schedule {
@@ -27,16 +26,9 @@ pub(super) fn recognises(list: &Checklist) -> bool {
 
 pub(super) fn read(file: &Path, text: &str, list: &Checklist) -> Result<TaskList, Problems> {
     let mut tasks = list.tasks();
-    // For each item, the numbered task that it is or is part of.
-    let mut tops: Vec<usize> = Vec::new();
-    for (at, item) in list.items.iter().enumerate() {
-        let is_part = |top: &usize| {
-            let top = &list.items[*top];
-            item.depth > top.depth || item.name().starts_with(&format!("{}.", top.name()))
-        };
-        let top = tops.last().copied().filter(is_part);
-        tasks[at].parent = top.map(|top| list.items[top].name());
-        tops.push(top.unwrap_or(at));
+    let tops = tops(list);
+    for (at, top) in tops.iter().enumerate().filter(|(at, top)| at != *top) {
+        tasks[at].parent = Some(list.items[*top].name());
     }
     let containers: HashSet<_> = tops.iter().zip(0..).filter(|(top, at)| *top != at).map(|(top, _)| *top).collect();
     let waves = waves(file, text)?;
@@ -46,17 +38,32 @@ pub(super) fn read(file: &Path, text: &str, list: &Checklist) -> Result<TaskList
         // A task that no wave names goes with the one before it.
         wave = waves.get(&task.id).or(waves.get(&list.items[top].name())).copied().unwrap_or(wave);
         task.group = if waves.is_empty() { top } else { wave };
-        if task.is_open() && containers.contains(&at) {
-            task.skipped = Some(CONTAINER.to_owned());
-        } else if task.is_open() && pattern!(r"^(?i:(?:final +)?checkpoint) *(?:$|[-–—:0-9])").is_match(&task.title)
-        {
-            task.skipped = Some("a checkpoint, which the gate replaces".to_owned());
-        } else if task.is_open() && titled.insert((task.group, top)) {
+        if !task.is_open() {
+            continue;
+        }
+        if containers.contains(&at) {
+            task.skipped = Some(Skip::Container);
+        } else if pattern!(r"^(?i:(?:final +)?checkpoint) *(?:$|[-–—:0-9])").is_match(&task.title) {
+            task.skipped = Some(Skip::dropped("a checkpoint, which the gate replaces"));
+        } else if titled.insert((task.group, top)) {
             let title = &mut sections.entry(task.group).or_default().title;
             title.extend([if title.is_empty() { "" } else { "; " }, &list.items[top].title]);
         }
     }
     Ok(TaskList { format: "Kiro", order: Order::Sections, tasks, sections })
+}
+
+/// For each item, the position of the numbered task that it is or is part of.
+fn tops(list: &Checklist) -> Vec<usize> {
+    let mut tops: Vec<usize> = Vec::new();
+    for (at, item) in list.items.iter().enumerate() {
+        let is_part = |top: &usize| {
+            let top = &list.items[*top];
+            item.depth > top.depth || item.name().starts_with(&format!("{}.", top.name()))
+        };
+        tops.push(tops.last().copied().filter(is_part).unwrap_or(at));
+    }
+    tops
 }
 
 /// The wave of each task that the closing JSON block names.

@@ -16,8 +16,9 @@ use std::path::Path;
 
 use serde_json::Value;
 
-pub use account::{Fate, Import, Outcome};
+pub use account::Import;
 
+use self::account::{Fate, Outcome};
 use self::checklist::Checklist;
 use self::task::TaskList;
 use crate::problem::{Problem, Problems};

@@ -1,6 +1,6 @@
 //! The repository paths that a task's text names.
 
-use crate::plan::pattern;
+use crate::text::pattern;
 
 /// Without a folder, only these tell `config.yaml` from `config.port`.
 const EXTENSIONS: &str = "c cc cfg cjs cpp cs css csv dart ex exs go gradle h hpp html ini java js json jsx kt lock lua \

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::task::{DONE, Id, Order, Task, TaskList, paragraphs};
+use super::task::{Id, Order, Skip, Task, TaskList, paragraphs};
 use crate::problem::Problems;
 use crate::text::parse_json;
 
@@ -44,7 +44,7 @@ pub(super) fn read(file: &Path, text: &str) -> Result<TaskList, Problems> {
         title: story.title,
         text: paragraphs(&[("", &story.description), ("Notes", &story.notes)]),
         criteria: story.acceptance_criteria.unwrap_or_default(),
-        skipped: (story.passes == Some(true)).then(|| DONE.to_owned()),
+        skipped: (story.passes == Some(true)).then_some(Skip::Done),
         needs: story.depends_on.into_iter().flatten().map(|id| id.0).collect(),
         ..Task::default()
     };

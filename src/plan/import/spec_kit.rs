@@ -1,8 +1,8 @@
 //! spec-kit's `tasks.md`. A phase is a ticket: its tests fail until the rest of it is built.
 
 use super::checklist::{Checklist, Heading, Item};
-use super::task::TaskList;
-use crate::plan::pattern;
+use super::task::{Skip, TaskList};
+use crate::text::pattern;
 
 pub(super) fn recognises(list: &Checklist) -> bool {
     list.items.iter().any(is_a_task)
@@ -19,7 +19,7 @@ pub(super) fn read(list: &Checklist) -> TaskList {
     // The template ends with a checklist about the file itself.
     for (task, item) in read.tasks.iter_mut().zip(&list.items) {
         if task.is_open() && !is_a_task(item) && list.headings[item.heading].title.contains("Validation Checklist") {
-            task.skipped = Some("checks the task list itself".to_owned());
+            task.skipped = Some(Skip::dropped("checks the task list itself"));
         }
     }
     read

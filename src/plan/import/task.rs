@@ -8,8 +8,39 @@ use serde_json::Value;
 
 use crate::problem::Problem;
 
-pub(super) const DONE: &str = "done";
-pub(super) const CONTAINER: &str = "only holds other tasks";
+/// Why a task gets no ticket.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Skip {
+    Done,
+    /// Its work is in its parts.
+    Container,
+    /// Its work is not done, for this reason.
+    Dropped(String),
+}
+
+impl Skip {
+    pub fn dropped(reason: &str) -> Self {
+        Skip::Dropped(reason.to_owned())
+    }
+
+    pub fn for_status(status: Option<&str>) -> Option<Self> {
+        match status?.trim().to_lowercase().as_str() {
+            "done" | "completed" | "complete" | "closed" => Some(Skip::Done),
+            "cancelled" | "canceled" => Some(Skip::dropped("cancelled")),
+            "tombstone" => Some(Skip::dropped("deleted")),
+            "deferred" => Some(Skip::dropped("deferred")),
+            _ => None,
+        }
+    }
+
+    pub fn reason(&self) -> &str {
+        match self {
+            Skip::Done => "done",
+            Skip::Container => "only holds other tasks",
+            Skip::Dropped(reason) => reason,
+        }
+    }
+}
 
 #[derive(Debug, Default)]
 pub(super) struct Task {
@@ -20,8 +51,7 @@ pub(super) struct Task {
     /// All that the file says about it, in Markdown.
     pub text: String,
     pub criteria: Vec<String>,
-    /// Why it gets no ticket.
-    pub skipped: Option<String>,
+    pub skipped: Option<Skip>,
     /// The ids of the tasks that it says must come first.
     pub needs: Vec<String>,
     /// The id of the task that it is part of.
@@ -62,17 +92,6 @@ impl Task {
     pub fn problem(&self, file: &Path, cause: &str) -> Problem {
         let message = format!("task {} {cause}", self.id);
         self.line.map_or_else(|| Problem::in_file(file, &message), |line| Problem::at_line(file, line, &message))
-    }
-}
-
-/// Why a task with this status gets no ticket.
-pub(super) fn skipped_for(status: Option<&str>) -> Option<String> {
-    match status?.trim().to_lowercase().as_str() {
-        "done" | "completed" | "complete" | "closed" => Some(DONE.to_owned()),
-        "cancelled" | "canceled" => Some("cancelled".to_owned()),
-        "tombstone" => Some("deleted".to_owned()),
-        "deferred" => Some("deferred".to_owned()),
-        _ => None,
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::task::{DONE, Id, Order, Task, TaskList, paragraphs, skipped_for};
+use super::task::{Id, Order, Skip, Task, TaskList, paragraphs};
 use crate::problem::{Problem, Problems};
 use crate::text::{list, parse_json};
 
@@ -54,7 +54,7 @@ fn tagged(file: &Path, text: &str) -> Result<Vec<Task>, Problem> {
     };
     for (name, tasks) in tags.iter_mut().filter(|(name, _)| *name != taken) {
         for task in tasks {
-            task.skipped.get_or_insert_with(|| format!("not in the tag {taken}"));
+            task.skipped.get_or_insert_with(|| Skip::Dropped(format!("not in the tag {taken}")));
             (task.id, task.parent) = (format!("{name}/{}", task.id), None);
         }
     }
@@ -65,7 +65,7 @@ fn tasks(tag: &Tag) -> Vec<Task> {
     let mut tasks = Vec::new();
     for (group, entry) in tag.tasks.iter().enumerate() {
         let parent = task(entry, group);
-        let dropped = parent.skipped.clone().filter(|reason| reason != DONE);
+        let dropped = parent.skipped.clone().filter(|skip| *skip != Skip::Done);
         tasks.push(parent);
         let qualified = |id: &str| if id.contains('.') { id.to_owned() } else { format!("{}.{id}", entry.id.0) };
         let siblings: HashSet<_> = entry.subtasks.iter().flatten().map(|part| qualified(&part.id.0)).collect();
@@ -92,7 +92,7 @@ fn task(entry: &Entry, group: usize) -> Task {
             ("Details", &entry.details),
             ("How to test", &entry.test_strategy),
         ]),
-        skipped: skipped_for(entry.status.as_deref()),
+        skipped: Skip::for_status(entry.status.as_deref()),
         needs: entry.dependencies.iter().flatten().map(|id| id.0.clone()).collect(),
         group,
         ..Task::default()
