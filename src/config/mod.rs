@@ -1,17 +1,23 @@
 //! Settings, layered once into one value.
 
 mod entry;
+mod file;
+mod flags;
 mod launch;
 mod layers;
+mod models;
 mod propose;
 mod role;
 mod settings;
 mod words;
 
 pub use entry::Entry;
+pub use file::FILE_NAME;
+pub use flags::{add_flags, given_flags, lasting_flags};
 pub use launch::{Launching, Placeholder, Wrapper};
-pub use layers::{FILE_NAME, add_flags, given_flags, lasting_flags, layer, parse_models};
-pub use propose::propose;
+pub use layers::layer;
+pub use models::parse_models;
+pub use propose::{Proposal, propose};
 pub use role::Role;
-pub use settings::{AgentSettings, ForgeChoice, Price, Settings, Tables, Timed, answer};
+pub use settings::{ForgeChoice, Price, Settings, Tables, Timed, answer};
 pub use words::Words;

@@ -72,12 +72,15 @@ fn node(files: Files) -> Option<Proposal> {
         Value::Object(packages) => !packages.is_empty(),
         other => !other.is_null(),
     });
-    let (manager, exec, prepare) = match () {
-        () if files("pnpm-lock.yaml").is_some() => ("pnpm", "pnpm exec", "pnpm install --frozen-lockfile"),
-        () if files("yarn.lock").is_some() => ("yarn", "yarn", "yarn install --frozen-lockfile"),
-        () if files("package-lock.json").is_some() => ("npm", "npx", "npm ci"),
+    let (manager, exec, prepare) = if files("pnpm-lock.yaml").is_some() {
+        ("pnpm", "pnpm exec", "pnpm install --frozen-lockfile")
+    } else if files("yarn.lock").is_some() {
+        ("yarn", "yarn", "yarn install --frozen-lockfile")
+    } else if files("package-lock.json").is_some() {
+        ("npm", "npx", "npm ci")
+    } else {
         // A new lock file would leave the slot unclean.
-        () => ("npm", "npx", "npm install --no-package-lock"),
+        ("npm", "npx", "npm install --no-package-lock")
     };
     let script = |name: &str| manifest["scripts"][name].as_str().filter(|line| !line.contains("no test specified"));
     let checks: Vec<_> = ["lint", "typecheck", "test"].into_iter().filter(|name| script(name).is_some()).collect();
@@ -106,19 +109,20 @@ fn python(files: Files) -> Option<Proposal> {
     ];
     let texts: Vec<_> = names.into_iter().filter_map(files).collect();
     texts.first()?;
-    let (python, prepare) = match () {
-        () if files("uv.lock").is_some() => ("uv run python", Some("uv sync --locked")),
-        () if files("poetry.lock").is_some() => ("poetry run python", Some("poetry install")),
+    let (python, prepare) = if files("uv.lock").is_some() {
+        ("uv run python", Some("uv sync --locked"))
+    } else if files("poetry.lock").is_some() {
+        ("poetry run python", Some("poetry install"))
+    } else if files("src").is_some() {
         // An editable install points at one checkout, and every slot must test its own.
-        () if files("src").is_some() => ("PYTHONPATH=src python3", None),
-        () => ("python3", None),
+        ("PYTHONPATH=src python3", None)
+    } else {
+        ("python3", None)
     };
     let configured = ["conftest.py", "tests/conftest.py"].into_iter().any(|name| files(name).is_some());
     let start = if files("tests").is_some() && files("tests/__init__.py").is_none() { " -s tests" } else { "" };
-    let (module, all) = match configured || texts.iter().any(|text| text.contains("pytest")) {
-        true => ("pytest", String::new()),
-        false => ("unittest", format!(" discover{start}")),
-    };
+    let uses_pytest = configured || texts.iter().any(|text| text.contains("pytest"));
+    let (module, all) = if uses_pytest { ("pytest", String::new()) } else { ("unittest", format!(" discover{start}")) };
     let (gate, test) = (format!("{python} -m {module}{all}"), format!("{python} -m {module} {{files}}"));
     // Poetry keeps its environments elsewhere, so a checkout does not show whether it has one.
     let lacks = (files("uv.lock").is_some() && files(".venv").is_none()).then_some(".venv");
