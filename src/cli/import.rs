@@ -42,10 +42,9 @@ impl Import {
             let problem = Problem::in_file(&folder, format!("already holds tickets, such as {}", first.file));
             return Err(problem.hint("move them away, or import into another folder with --tickets DIR").into());
         }
-        import
-            .sources
-            .iter()
-            .try_for_each(|source| write_durably(&folder.join(&source.file), source.text.as_bytes()))?;
+        for source in &import.sources {
+            write_durably(&folder.join(&source.file), source.text.as_bytes())?;
+        }
         ui::print(printable(&import.to_string()));
         ui::print(format!(
             "\nThe tickets are in {}. To build them: implement-spec --spec FILE{flag}\n",

@@ -10,7 +10,7 @@ use clap::Args;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::Invocation;
-use super::status::masker_for;
+use super::seen::masker_for;
 use crate::config::Role;
 use crate::driver::Exit;
 use crate::engine::{Lane, State};
@@ -51,40 +51,49 @@ impl Logs {
         let file = StateFile::new(&paths);
         let state = file.require()?.state;
         let lane = spelled(self.lane, &state)?;
-        let wanted =
-            || job_logs(&paths, lane).into_iter().filter(|it| self.kind.as_ref().is_none_or(|k| it.kind == *k));
-        let mut earlier: Vec<_> = wanted().collect();
+        let mut earlier = self.wanted(&paths, lane);
         if earlier.pop().is_none() && !(self.follow && file.driver_is_alive()) {
             return Err(self.no_log(&paths, lane).into());
         }
-        let mut known: BTreeSet<_> = earlier.iter().map(|log| log.inode).collect();
-        let mut screen = Screen { paths: &paths, masker: masker_for(&paths, &state), showing: None };
+        let screen = Screen { paths: &paths, masker: masker_for(&paths, &state), showing: None };
         drop(state);
-        let show = async {
-            // A gate and a review can run side by side, so every log stays open.
-            let mut open = Vec::new();
-            loop {
-                let is_last_look = !(self.follow && file.driver_is_alive());
-                for log in wanted().filter(|log| known.insert(log.inode)) {
-                    open.push(Reading {
-                        file: File::open(&log.path).about(&log.path)?,
-                        log,
-                        text: Transcript::default(),
-                    });
-                }
-                for reading in &mut open {
-                    if !reading.catch_up(&mut screen, is_last_look).await? {
-                        return Ok(());
-                    }
-                }
-                if is_last_look || reader_has_left() {
-                    return Ok::<_, Problem>(());
-                }
-                tokio::time::sleep(TICK).await;
-            }
-        };
+        let show = self.show_all_but(&earlier, lane, &file, screen);
         let shown = invocation.interrupt.stop.run_until_cancelled(show).await.transpose()?;
         Ok(shown.map_or(Exit::Interrupted, |()| Exit::Done))
+    }
+
+    /// Oldest first.
+    fn wanted(&self, paths: &Paths, lane: Lane) -> Vec<JobLog> {
+        let mut logs = job_logs(paths, lane);
+        logs.retain(|log| self.kind.as_ref().is_none_or(|kind| log.kind == *kind));
+        logs
+    }
+
+    async fn show_all_but(
+        &self,
+        earlier: &[JobLog],
+        lane: Lane,
+        file: &StateFile,
+        mut screen: Screen<'_>,
+    ) -> Result<()> {
+        let mut known: BTreeSet<_> = earlier.iter().map(|log| log.inode).collect();
+        // A gate and a review can run side by side, so every log stays open.
+        let mut open = Vec::new();
+        loop {
+            let is_last_look = !(self.follow && file.driver_is_alive());
+            for log in self.wanted(screen.paths, lane).into_iter().filter(|log| known.insert(log.inode)) {
+                open.push(Reading { file: File::open(&log.path).about(&log.path)?, log, text: Transcript::default() });
+            }
+            for reading in &mut open {
+                if !reading.catch_up(&mut screen, is_last_look).await? {
+                    return Ok(());
+                }
+            }
+            if is_last_look || reader_has_left() {
+                return Ok(());
+            }
+            tokio::time::sleep(TICK).await;
+        }
     }
 
     fn no_log(&self, paths: &Paths, lane: Lane) -> Problem {

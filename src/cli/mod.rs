@@ -12,9 +12,11 @@ mod plan;
 mod promote;
 mod report;
 mod salvage;
+mod seen;
 mod status;
 mod steer;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, Command, FromArgMatches, Subcommand};
@@ -25,6 +27,7 @@ use crate::git::Repository;
 use crate::problem::{AboutFile, Problem, Problems};
 use crate::process::Supervisor;
 use crate::store::isolated;
+use crate::text::one_line;
 use crate::ui;
 use crate::workspace::Isolation;
 
@@ -106,6 +109,11 @@ impl Invocation {
     fn is_dry_run(&self) -> bool {
         self.matches.get_flag("dry_run")
     }
+}
+
+/// On stderr, since stdout may be JSON or a path.
+fn warn(warning: &str) {
+    writeln!(std::io::stderr(), "warning: {}", one_line(warning)).ok();
 }
 
 fn definition() -> Command {

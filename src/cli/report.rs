@@ -1,7 +1,7 @@
 //! `report`: writes the page that says where a run's time and money went.
 
-use super::Invocation;
-use super::status::{Seen, warn};
+use super::seen::Seen;
+use super::{Invocation, warn};
 use crate::driver::Exit;
 use crate::problem::Problems;
 use crate::text::one_line;
