@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::text;
+use crate::text::{self, pattern};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Proposal {
@@ -47,16 +47,18 @@ fn propose_from(files: Files) -> Proposal {
     };
     // A Makefile's target is how the project's own people check it.
     let makefile = ["GNUmakefile", "Makefile", "makefile"].into_iter().find_map(files).unwrap_or_default();
-    let is_target = |name: &&str| {
-        makefile
-            .lines()
-            .any(|line| line.split_once(':').is_some_and(|(targets, _)| targets.split(' ').any(|it| it == *name)))
-    };
-    if let targets @ [_, ..] = &["check", "test"].into_iter().filter(is_target).collect::<Vec<_>>()[..] {
+    let targets: Vec<_> = ["check", "test"].into_iter().filter(|name| has_rule(&makefile, name)).collect();
+    if !targets.is_empty() {
         proposal.kinds.push("Make");
         proposal.gate = Some(format!("make {}", targets.join(" ")));
     }
     proposal
+}
+
+/// Comments, recipes and assignments can have a colon too.
+fn has_rule(makefile: &str, target: &str) -> bool {
+    let mut rules = pattern!(r"(?m)^([^\t\n#:=][^\n#:=]*):+(?:[^:=]|$)").captures_iter(makefile);
+    rules.any(|rule| rule[1].split_whitespace().any(|name| name == target))
 }
 
 fn cargo(files: Files) -> Option<Proposal> {
@@ -158,6 +160,19 @@ impl Proposal {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_rule_names_a_make_target() {
+        for (makefile, gate) in [
+            ("# A quick check of the build: all\ntest: all\n", Some("make test")),
+            ("all:\n\t@echo To test it: ./run\n", None),
+            ("test := unit\ncheck ::= lint\nKINDS = a test b:c\n", None),
+            ("check\ttest:: all # both: slow\n", Some("make check test")),
+        ] {
+            let proposal = propose_from(&|name| (name == "Makefile").then(|| makefile.to_owned()));
+            assert_eq!(proposal.gate.as_deref(), gate, "{makefile}");
+        }
+    }
 
     #[test]
     fn each_kind_of_project_gets_its_commands() {
