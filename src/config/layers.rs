@@ -16,7 +16,8 @@ pub fn layer(files: &[(PathBuf, String)], given: &[String]) -> Result<Settings, 
             tables.models.extend(more.models);
             tables.instructions.extend(more.instructions);
             tables.prices.extend(more.prices);
-            tables.agents.extend(more.agents);
+            // An entry's provider is in lower case.
+            tables.agents.extend(more.agents.into_iter().map(|(provider, agent)| (provider.to_lowercase(), agent)));
         }
     }
     problems.or(())?;
@@ -45,6 +46,13 @@ mod tests {
         assert_eq!((settings.gate.as_deref(), settings.max_cost, settings.protect.len()), (Some("a"), Some(7.5), 3));
         assert_eq!(settings.limit(Timed::Gate), Duration::from_secs(90));
         assert_eq!(settings.limit(Timed::Role(Role::Reviewer)), Duration::from_secs(60));
+    }
+
+    #[test]
+    fn a_providers_arguments_are_found_by_its_entries_in_any_letter_case() {
+        let settings = layered("", "[agents.MyBot]\nargs = ['--fast']\n[models]\nfixer = ['MyBot/big']", &[]).unwrap();
+        let provider = &settings.tables.models[&Role::Fixer][0].provider;
+        assert_eq!(settings.tables.agents[provider].args, ["--fast"]);
     }
 
     #[test]
