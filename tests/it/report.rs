@@ -217,3 +217,16 @@ fn a_missing_or_cut_event_log_gives_what_can_be_known() {
         assert!(html.contains(text), "no {text:?} in {html}");
     }
 }
+
+#[test]
+fn a_minor_finding_that_a_later_review_raises_is_shown_at_its_worst() {
+    let project = python_run();
+    let important = include_str!("../../fixtures/stored/python/findings.json");
+    let mut state = project.state();
+    state["tickets"]["01"]["round"] = 1.into();
+    project.write(".agent/implement/state.json", state.to_string());
+    project.write(".agent/implement/01/findings-0.json", important.replace("important", "minor"));
+    project.write(".agent/implement/01/findings-1.json", important);
+    let html = project.read(page(&project));
+    assert!(html.contains("1 open") && html.contains("<td>important</td>") && html.contains("0–1"), "{html}");
+}

@@ -23,7 +23,7 @@ enum Fate {
     Noted,
 }
 
-/// One finding, over all the rounds that had it.
+/// One finding, over all the rounds that had it, as it was at its most severe.
 struct Raised<'a> {
     lane: Lane,
     finding: &'a Finding,
@@ -37,7 +37,9 @@ pub fn content(view: &RunView, chronicle: &Chronicle) -> Value {
     for &(lane, round, ref findings) in chronicle.findings.iter().chain(&stored) {
         for finding in findings {
             let first = Raised { lane, finding, first_round: round, last_round: round };
-            raised.entry((lane, &finding.file, &finding.title)).or_insert(first).last_round = round;
+            let known = raised.entry((lane, &finding.file, &finding.title)).or_insert(first);
+            known.last_round = round;
+            known.finding = std::cmp::min_by_key(known.finding, finding, |it| it.severity);
         }
     }
     let last_files: BTreeMap<_, _> = stored.iter().map(|(lane, round, _)| (*lane, *round)).collect();
