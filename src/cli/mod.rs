@@ -63,6 +63,13 @@ enum Action {
     Salvage,
 }
 
+impl Action {
+    /// Whether it would change the checkout or the run even after `--dry-run`.
+    fn lacks_a_dry_run(&self) -> bool {
+        matches!(self, Action::Init | Action::Import(_) | Action::Steer(_) | Action::Promote(_) | Action::Discard)
+    }
+}
+
 /// The subcommands after which a run's flags may stand too.
 const TAKE_SETTINGS: [&str; 2] = ["doctor", "plan"];
 
@@ -95,9 +102,6 @@ impl Invocation {
 
     /// The isolated run that `promote` or `discard` is about.
     fn isolation_to_settle(&self, source: &Repository) -> Result<Option<Isolation>, Problem> {
-        if self.is_dry_run() {
-            return Err(Problem::new("promote and discard have no --dry-run").hint("leave the flag out"));
-        }
         if Isolation::surrounds(source) {
             let problem = Problem::in_file(&source.root, "is an isolated run's own worktree");
             return Err(problem.hint("run the command in the checkout that the run was started from"));
@@ -158,6 +162,10 @@ fn run(matches: ArgMatches) -> Result<Exit, Problems> {
             matches.subcommand().map(|_| Action::from_arg_matches(&matches)).transpose().map_err(Problem::new)?;
         let interrupt = Interrupt::listen(Supervisor::of_this_program().map_err(Problem::new)?)?;
         let invocation = Invocation { matches, interrupt };
+        if invocation.is_dry_run() && action.as_ref().is_some_and(Action::lacks_a_dry_run) {
+            let name = invocation.matches.subcommand_name().unwrap_or_default();
+            return Err(Problem::new(format!("{name} has no --dry-run")).hint("leave the flag out").into());
+        }
         match action {
             None => {
                 let (repository, flags) = invocation.repository().await?;

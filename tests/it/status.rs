@@ -143,6 +143,19 @@ fn a_run_of_the_python_driver_is_read_and_left_as_it_is() {
 }
 
 #[test]
+fn a_command_that_has_no_dry_run_refuses_the_flag_and_changes_nothing() {
+    let project = python_run();
+    project.write("../tasks.md", "- [ ] Add the parser\n");
+    let files = || project.sh("find . -path ./.git -prune -o -type f -exec cksum {} + | sort");
+    let before = files();
+    let import = ["import", "../tasks.md", "--tickets", "new"];
+    for command in [&["skip", "01"][..], &["retry", "01"], &["init"], &import] {
+        project.cli(&[&["--dry-run"], command].concat()).exits(3).says(&format!("{} has no --dry-run", command[0]));
+    }
+    assert_eq!(files(), before);
+}
+
+#[test]
 fn logs_follows_a_ticket_from_job_to_job_and_ends_with_the_driver() {
     let project = Project::new(1);
     project.script("01.implementer", HOLD).gate_also(r"printf 'gate \033]0;title\007\033[31mspeaks\033[0m\r\n'");
