@@ -228,3 +228,51 @@ impl Chronicle {
         self.spans.iter().filter(|span| span.fate == Fate::Running)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::simulate::{Estimates, Simulation, SmoothWorld, World, commit};
+    use crate::engine::{CliFailure, Delivery, Engine, FailureKind, Fault, Finished, Job, Policy, State, Verdict};
+    use crate::plan::{Graph, Ticket};
+
+    /// Every agent ends with this verdict.
+    struct Always(Verdict);
+
+    impl World for Always {
+        fn play(&mut self, job: &Job) -> (f64, Finished) {
+            let (minutes, mut finished) = SmoothWorld::new(Estimates::default()).play(job);
+            if let Finished::Agent(run) = &mut finished {
+                run.verdict = self.0.clone();
+            }
+            (minutes, finished)
+        }
+    }
+
+    fn fate_of_first_agent(verdict: Verdict) -> Fate {
+        let graph = Graph::new("tickets".as_ref(), vec![Ticket::sample(1, &[])]).unwrap();
+        let (state, policy) =
+            (State::new("run".into(), "pr".into(), commit(0)), Policy::plain(1, &"a/b".parse().unwrap()));
+        let (mut run, mut world) = (Simulation::new(Engine::new(state, graph.into(), policy)), Always(verdict));
+        run.start_jobs(&mut world);
+        run.await_outcome();
+        run.start_jobs(&mut world);
+        let events = run.events.into_iter().map(|event| Timed { time: run.now, event });
+        Chronicle::of(events, Some(run.now)).spans[0].fate
+    }
+
+    #[test]
+    fn each_verdict_is_known_by_the_engines_words_for_it() {
+        let gave_up = Verdict::GaveUp { status: "BLOCKED".into(), concerns: vec![], corrections: vec![] };
+        for (verdict, fate) in [
+            (Verdict::Accepted(Delivery::default()), Fate::Passed),
+            (Verdict::NextConflict, Fate::Passed),
+            (Verdict::Interrupted, Fate::CutShort),
+            (gave_up, Fate::Failed),
+            (Verdict::Rejected(Fault::Report, "no report".into()), Fate::Failed),
+            (Verdict::CliFailed(CliFailure { kind: FailureKind::Other, message: "interrupted".into() }), Fate::Failed),
+        ] {
+            assert_eq!(fate_of_first_agent(verdict.clone()), fate, "{verdict:?}");
+        }
+    }
+}
