@@ -7,5 +7,5 @@ pub mod report;
 mod roster;
 
 pub use evidence::{lines_not_printed, replay};
-pub use prompt::{BlockerBrief, Brief, Prompts, TicketBrief};
+pub use prompt::{BlockerBrief, Brief, Prompts};
 pub use roster::Roster;

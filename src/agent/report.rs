@@ -53,7 +53,8 @@ struct TestWriter {
 #[derive(Debug, Deserialize, JsonSchema)]
 pub struct RedTest {
     /// The file's path, then the test's name.
-    pub test: String,
+    #[expect(dead_code, reason = "required by the contract; the line is checked instead")]
+    test: String,
     /// One line of its failure, exactly as printed.
     pub line: String,
 }
@@ -100,8 +101,10 @@ pub struct Mutation {
     /// The locked file's path, then the name of the test that failed.
     pub test: String,
     /// The production file that you broke.
-    pub file: String,
-    pub line: Option<u64>,
+    #[expect(dead_code, reason = "required by the contract")]
+    file: String,
+    #[expect(dead_code, reason = "required by the contract")]
+    line: Option<u64>,
     /// One line of the failure, exactly as printed.
     pub red: String,
 }

@@ -17,7 +17,7 @@ mod ticket;
 pub use draft::{Draft, render, slug};
 pub use folder::{Source, is_ticket_file, read_folder};
 pub use graph::Graph;
-pub use import::{Import, import};
+pub use import::import;
 pub use markdown::spec_title;
 pub use parse::parse;
 pub use place::Place;

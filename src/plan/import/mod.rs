@@ -16,9 +16,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-pub use account::Import;
-
-use self::account::{Fate, Outcome};
+use self::account::{Fate, Import, Outcome};
 use self::checklist::Checklist;
 use self::task::TaskList;
 use crate::problem::{Problem, Problems};
