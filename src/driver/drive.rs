@@ -58,8 +58,10 @@ impl Driver {
             for event in next.events.drain(..).chain(self.engine.take_events()) {
                 self.announce(event, &mut running);
             }
-            // No job starts on an intent that is not on disk.
-            let stored = self.store();
+            // No job starts on an intent that is not on disk. A merge has none, and its outcome follows at once.
+            let is_merge = |job: &Job| matches!(job.kind, JobKind::Merge { .. });
+            let only_merges = requests.is_empty() && !next.start.is_empty() && next.start.iter().all(is_merge);
+            let stored = only_merges || self.store();
             self.checkpoints.iter().for_each(|checkpoints| checkpoints.offer(self.engine.state()));
             requests.iter().filter(|_| stored).for_each(|file| drop(std::fs::remove_file(file)));
             next.cancel.iter().filter_map(|job| running.stops.get(job)).for_each(CancellationToken::cancel);

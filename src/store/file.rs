@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use fs4::FileExt;
 
-use super::format::{Decoded, Unreadable, decode, encode};
+use super::format::{Decoded, Encoder, Unreadable, decode};
 use super::{Inbox, Paths};
 use crate::engine::State;
 use crate::problem::{AboutFile, Problem, Result};
@@ -37,6 +37,7 @@ pub struct StateFile {
     written: Option<Stamp>,
     /// Locked while this driver has the run open.
     mark: Option<File>,
+    encoder: Encoder,
     /// The state quotes what hooks and commands printed.
     pub masker: Masker,
 }
@@ -72,7 +73,7 @@ fn write_with_mode(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
 
 impl StateFile {
     pub fn new(paths: &Paths) -> Self {
-        Self { paths: paths.clone(), written: None, mark: None, masker: Masker::default() }
+        Self { paths: paths.clone(), written: None, mark: None, encoder: Encoder::default(), masker: Masker::default() }
     }
 
     fn copy(&self) -> PathBuf {
@@ -145,7 +146,7 @@ impl StateFile {
 
     /// True if something else had changed or deleted the file.
     pub fn save(&mut self, state: &State) -> Result<bool> {
-        let (path, copy, text) = (self.paths.state(), self.copy(), encode(state));
+        let (path, copy, text) = (self.paths.state(), self.copy(), self.encoder.encode(state));
         let bytes = self.masker.mask_bytes(&text);
         let intact = self.written.map(|written| stamp(&path) == Some(written));
         // The file about to be replaced becomes the previous good copy, at the price of one link.

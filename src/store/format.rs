@@ -5,9 +5,10 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::python;
-use crate::engine::{End, Landing, Progress, Run, Sha, State};
+use crate::engine::{AgentRecord, End, Landing, Progress, Run, Sha, State};
 use crate::plan::TicketId;
 use crate::problem::Problem;
 use crate::text::parse_json;
@@ -16,21 +17,25 @@ use crate::text::parse_json;
 const SCHEMA: u64 = 2;
 /// The version of the keys that this driver added.
 const FORMAT: u64 = 1;
+const ALWAYS_ENCODES: &str = "a state has only text keys";
 
 #[derive(Serialize, Deserialize)]
-struct File<R, T, E> {
-    run: RunRecord<R, E>,
-    tickets: BTreeMap<TicketId, TicketRecord<T>>,
+#[serde(bound(deserialize = "RunRecord<R, A, E>: Deserialize<'de>, T: Deserialize<'de>"))]
+struct File<R, A, E, T> {
+    run: RunRecord<R, A, E>,
+    tickets: T,
 }
 
-type Whole = File<Run, Progress, End>;
+type Whole = File<Run, Vec<AgentRecord>, End, BTreeMap<TicketId, TicketRecord<Progress>>>;
 
 #[derive(Serialize, Deserialize)]
-struct RunRecord<R, E> {
+struct RunRecord<R, A, E> {
     schema: Option<u64>,
     format: Option<u64>,
     #[serde(flatten)]
     run: R,
+    #[serde(default)]
+    agents: A,
     #[serde(default)]
     landed: Vec<(TicketId, Sha)>,
     /// The PR tip just before each landing.
@@ -61,19 +66,49 @@ pub enum Unreadable {
     Foreign(Problem),
 }
 
+/// Encodes one state after another. Most of a long run's records never change again, so their text is kept.
+#[derive(Default)]
+pub struct Encoder {
+    agents: Vec<Encoded<AgentRecord>>,
+    tickets: Vec<Encoded<Progress>>,
+}
+
+type Encoded<T> = (T, Box<RawValue>);
+
+impl Encoder {
+    pub fn encode(&mut self, state: &State) -> Vec<u8> {
+        refresh(&mut self.agents, &state.run.agents, |agent| agent);
+        let record = |progress| TicketRecord { phase: Progress::phase_name(progress).to_owned(), progress };
+        refresh(&mut self.tickets, state.tickets.values(), record);
+        let run = RunRecord {
+            schema: Some(SCHEMA),
+            format: Some(FORMAT),
+            run: &state.run,
+            agents: self.agents.iter().map(|(_, text)| text).collect::<Vec<_>>(),
+            landed: state.landed.iter().map(|landing| (landing.ticket, landing.to.clone())).collect(),
+            landed_on: state.landed.iter().map(|landing| landing.from.clone()).collect(),
+            end: &state.end,
+        };
+        let tickets: BTreeMap<_, _> = state.tickets.keys().zip(self.tickets.iter().map(|(_, text)| text)).collect();
+        serde_json::to_vec(&File { run, tickets }).expect(ALWAYS_ENCODES)
+    }
+}
+
+/// Makes `known` hold `values`, each with the text of its `record`.
+fn refresh<'a, T: Clone + PartialEq + 'a, R: Serialize>(
+    known: &mut Vec<Encoded<T>>,
+    values: impl IntoIterator<Item = &'a T>,
+    record: impl Fn(&'a T) -> R,
+) {
+    let mut earlier = std::mem::take(known).into_iter();
+    known.extend(values.into_iter().map(|value| match earlier.next() {
+        Some(same) if same.0 == *value => same,
+        _ => (value.clone(), to_raw_value(&record(value)).expect(ALWAYS_ENCODES)),
+    }));
+}
+
 pub fn encode(state: &State) -> Vec<u8> {
-    let run = RunRecord {
-        schema: Some(SCHEMA),
-        format: Some(FORMAT),
-        run: &state.run,
-        landed: state.landed.iter().map(|landing| (landing.ticket, landing.to.clone())).collect(),
-        landed_on: state.landed.iter().map(|landing| landing.from.clone()).collect(),
-        end: &state.end,
-    };
-    let tickets = state.tickets.iter();
-    let tickets =
-        tickets.map(|(id, progress)| (*id, TicketRecord { phase: progress.phase_name().to_owned(), progress }));
-    serde_json::to_vec(&File { run, tickets: tickets.collect() }).expect("a state has only text keys")
+    Encoder::default().encode(state)
 }
 
 /// For a file that is not simply ours: newer, damaged, or the Python driver's.
@@ -100,7 +135,12 @@ pub fn decode(path: &Path, text: &str) -> Result<Decoded, Unreadable> {
     };
     let inherited = record.format.is_none();
 
-    let mut state = State { run: record.run, tickets: BTreeMap::new(), landed: Vec::new(), end: record.end };
+    let mut state = State {
+        run: Run { agents: record.agents, ..record.run },
+        tickets: BTreeMap::new(),
+        landed: Vec::new(),
+        end: record.end,
+    };
     for (index, (ticket, to)) in record.landed.into_iter().enumerate() {
         if !tickets.contains_key(&ticket) {
             return Err(Unreadable::Damaged(Problem::in_file(

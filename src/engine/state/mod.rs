@@ -50,7 +50,8 @@ pub struct Run {
     pub seconds: f64,
     #[serde(default)]
     pub questions: Vec<Question>,
-    #[serde(default)]
+    /// Written by `store` itself.
+    #[serde(skip)]
     pub agents: Vec<AgentRecord>,
     /// What asking each model one short prompt has cost, over all starts.
     #[serde(default)]
