@@ -166,7 +166,7 @@ fn run(matches: ArgMatches) -> Result<Exit, Problems> {
             let name = invocation.matches.subcommand_name().unwrap_or_default();
             return Err(Problem::new(format!("{name} has no --dry-run")).hint("leave the flag out").into());
         }
-        match action {
+        let exit = match action {
             None => {
                 let (repository, flags) = invocation.repository().await?;
                 driver::run(repository, flags, &invocation.interrupt).await
@@ -188,6 +188,8 @@ fn run(matches: ArgMatches) -> Result<Exit, Problems> {
                 Ok(Exit::Done)
             }
             Some(Action::Steer(steer)) => steer.run(&invocation).await,
-        }
+        };
+        invocation.interrupt.supervisor.dismiss().await;
+        exit
     })
 }

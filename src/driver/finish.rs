@@ -120,7 +120,6 @@ impl Driver {
         }
         let commit =
             context.git.resolve(&context.names.pr_ref()).await?.unwrap_or_else(|| self.engine.state().run.tip.clone());
-        context.slots.forget_status(SlotId::FIRST);
         match context
             .slots
             .enter(Lane::Final, &Place { slot: SlotId::FIRST, commit, head: Head::PrBranch, keep: false })

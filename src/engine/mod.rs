@@ -138,10 +138,6 @@ impl Engine {
         self.list_unfinished();
     }
 
-    pub fn is_idle(&self) -> bool {
-        self.running.is_empty()
-    }
-
     /// Takes every step that needs no job, and records the jobs that should start now as started.
     pub fn next(&mut self, now: Timestamp) -> Next {
         if self.stop.is_none() {
@@ -164,6 +160,7 @@ impl Engine {
     pub fn apply(&mut self, outcome: Outcome, now: Timestamp) {
         let Some(Job { id, lane, kind }) = self.running.remove(&outcome.job) else { return };
         let wanted = !self.obsolete.remove(&id);
+        self.time_the_turnover(&outcome, now);
         if let Some(place) = kind.place() {
             self.leave_slot(lane, place, &outcome, wanted);
         }

@@ -12,10 +12,22 @@ use crate::text::{list, shorten};
 pub enum Target<'a> {
     Detached(&'a Sha),
     Branch(&'a str),
+    /// A new branch at HEAD, for which git looks at no file.
+    BranchHere(&'a str),
     /// Fails if the branch exists.
     NewBranch(&'a str, &'a Sha),
     /// Moves the branch there, or makes it.
     ResetBranch(&'a str, &'a Sha),
+}
+
+impl<'a> Target<'a> {
+    pub fn branch(self) -> Option<&'a str> {
+        match self {
+            Target::Detached(_) => None,
+            Target::Branch(name) | Target::BranchHere(name) => Some(name),
+            Target::NewBranch(name, _) | Target::ResetBranch(name, _) => Some(name),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -36,15 +48,17 @@ const PLAIN_REBASE: [&str; 5] = [
 ];
 
 impl Git {
-    /// Never overwrites a changed, untracked or ignored file.
-    pub async fn switch(&self, target: Target<'_>) -> Result<()> {
+    /// Never overwrites a changed, untracked or ignored file. Returns the edited files that it took along.
+    pub async fn switch(&self, target: Target<'_>) -> Result<Vec<String>> {
         let args = match target {
             Target::Detached(commit) => vec!["--detach", commit],
             Target::Branch(name) => vec!["--no-guess", name],
+            Target::BranchHere(name) => vec!["--no-track", "-c", name],
             Target::NewBranch(name, commit) => vec!["--no-track", "-c", name, commit],
             Target::ResetBranch(name, commit) => vec!["--no-track", "-C", name, commit],
         };
-        self.call(["switch", "-q", "--no-overwrite-ignore"]).args(args).slow_if(self.shared.has_hooks).run().await
+        let said = self.call(["switch", "--no-overwrite-ignore"]).args(args).slow_if(self.has_hooks()).text().await?;
+        Ok(said.lines().filter_map(|line| Some(line.split_once('\t')?.1.to_owned())).collect())
     }
 
     /// Lets go of the branch, and touches no file.

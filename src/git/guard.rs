@@ -35,6 +35,8 @@ pub struct Guard {
     trusted: Cell<u32>,
     /// The keys that the config had at the start.
     first_keys: OnceCell<Vec<String>>,
+    /// A trusted command has set `core.hooksPath`.
+    hooks_moved: Cell<bool>,
     breaches: Cell<u64>,
     visitors: Cell<u32>,
     arrivals: Cell<u64>,
@@ -118,6 +120,7 @@ impl Guard {
             mending: tokio::sync::Mutex::new(()),
             trusted: Cell::new(0),
             first_keys: OnceCell::new(),
+            hooks_moved: Cell::new(false),
             breaches: Cell::new(0),
             visitors: Cell::new(0),
             arrivals: Cell::new(0),
@@ -137,6 +140,10 @@ impl Guard {
         let came_alone = self.visitors.replace(self.visitors.get() + 1) == 0;
         self.arrivals.update(|arrivals| arrivals + 1);
         Visit { guard: self, came_alone, arrivals: self.arrivals.get(), breaches: self.breaches.get() }
+    }
+
+    pub(super) fn has_let_hooks_in(&self) -> bool {
+        self.hooks_moved.get() || !self.baseline.borrow().hooks.is_empty()
     }
 
     pub(super) fn hook_names(&self) -> Vec<String> {
@@ -196,6 +203,7 @@ impl Guard {
         let changed = after.as_ref().map_or_else(BTreeSet::new, |after| changed_keys(&before, after));
         let first_keys = self.first_keys.get_or_init(|| before.into_iter().map(|(key, _)| key).collect());
         let (kept, undone): (Vec<_>, Vec<_>) = changed.into_iter().partition(|key| self.may_change(key, first_keys));
+        self.hooks_moved.update(|had| had || kept.iter().any(|key| key == "core.hookspath"));
         if !kept.is_empty() && undone.is_empty() {
             self.baseline.borrow_mut().config = found;
             return self.keep_baseline();

@@ -1,12 +1,13 @@
 //! Refs, commits and the differences between them.
 
 use std::collections::{BTreeMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 
 use super::{Author, Git, parse_sha};
 use crate::engine::{Blob, Sha};
 use crate::plan::TicketId;
-use crate::problem::Result;
+use crate::problem::{Problem, Result};
 use crate::text::one_line;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -90,6 +91,10 @@ impl Change {
         self.new.as_ref().is_some_and(|blob| blob.starts_with("120000"))
     }
 
+    pub fn is_submodule(&self) -> bool {
+        self.new.as_ref().is_some_and(|blob| blob.starts_with("160000"))
+    }
+
     /// `A`, `D` or `M`.
     pub fn letter(&self) -> char {
         match (&self.old, &self.new) {
@@ -111,16 +116,21 @@ impl Change {
     }
 }
 
+const COMMIT_FORMAT: &str = "--format=%H %T %P%x00%an%x00%ae%x00%aI%x00%B";
+/// Up to this many commits in a line, asking for each is quicker than starting `git log`.
+const SHORT_LINE: usize = 10;
 const RAW: [&str; 6] = ["--raw", "-z", "--no-abbrev", "--no-renames", "--ignore-submodules=none", "--no-relative"];
 
 impl Git {
     /// The commit that `name` names, if any.
     pub async fn resolve(&self, name: &str) -> Result<Option<Sha>> {
-        let found = self
-            .call(["rev-parse", "-q", "--verify", "--end-of-options", &format!("{name}^{{commit}}")])
-            .answer()
-            .await?;
-        found.as_deref().map(parse_sha).transpose()
+        self.peel(name, "commit").await
+    }
+
+    async fn peel(&self, name: &str, kind: &str) -> Result<Option<Sha>> {
+        let question = format!("{}^{{{kind}}}\n", name.replace('\n', " "));
+        let answer = self.call(["cat-file", "--batch-check=%(objectname)"]).ask(&question, "\n").await?;
+        Ok(answer.parse().ok())
     }
 
     /// The refs with these full names, or under them.
@@ -152,7 +162,7 @@ impl Git {
             RefEdit::Delete(name, at) => format!("delete {name} {at}\n"),
         };
         let call = self.call(["update-ref", "--create-reflog", "-m", &format!("implement-spec: {why}"), "--stdin"]);
-        call.input(edits.iter().map(line).collect::<String>()).slow_if(self.shared.has_hooks).run().await
+        call.input(edits.iter().map(line).collect::<String>()).slow_if(self.has_hooks()).run().await
     }
 
     /// For a ref of the driver's own. Its reflog keeps what it pointed at before.
@@ -210,28 +220,34 @@ impl Git {
 
     /// The commits of `from..to` with what each changed.
     pub async fn range(&self, from: &Sha, to: &Sha) -> Result<Range> {
+        let mut line: Vec<Commit> = Vec::new();
+        while line.len() < SHORT_LINE {
+            let next = match line.last().map(|commit| &commit.parents[..]) {
+                None => to,
+                Some([parent]) => parent,
+                Some(_) => break,
+            };
+            if next == from {
+                return Ok(Range { commits: line.into_iter().rev().collect() });
+            }
+            let answer = self.ask_diff_tree(&["--always", "--no-notes", COMMIT_FORMAT], next).await?;
+            let Some(commit) = parse_commits(&answer)?.pop() else { break };
+            line.push(commit);
+        }
         let options = [&RAW[..], &["--diff-merges=first-parent", "--root"]].concat();
         Ok(Range { commits: self.read_log(&options, &[&format!("{from}..{to}")]).await? })
     }
 
     async fn read_log(&self, options: &[&str], revisions: &[&str]) -> Result<Vec<Commit>> {
-        let format = "--format=%H %T %P%x00%an%x00%ae%x00%aI%x00%B";
-        let call = self.call(["log", "--topo-order", "--reverse", "--no-notes", format]).args(options).args(revisions);
-        let listing = call.args(["--"]).text().await?;
-        let (mut fields, mut commits) = (listing.split_terminator('\0'), Vec::<Commit>::new());
-        while let Some(first) = fields.next() {
-            let mut next = || fields.next().unwrap_or_default().to_owned();
-            if let Some(commit) = commits.last_mut().filter(|_| first.trim_start().starts_with(':')) {
-                commit.changes.extend(Change::parse(first, &next()));
-                continue;
-            }
-            let mut shas = first.split_whitespace().map(parse_sha);
-            let (Some(sha), Some(tree)) = (shas.next(), shas.next()) else { continue };
-            let author = Author { name: next(), email: next(), date: next() };
-            let parents = shas.collect::<Result<_>>()?;
-            commits.push(Commit { sha: sha?, tree: tree?, parents, author, message: next(), changes: Vec::new() });
-        }
-        Ok(commits)
+        let call = self.call(["log", "--topo-order", "--reverse", "--no-notes", COMMIT_FORMAT]);
+        parse_commits(&call.args(options).args(revisions).args(["--"]).text().await?)
+    }
+
+    /// `objects` is a commit, or two trees.
+    async fn ask_diff_tree(&self, options: &[&str], objects: &str) -> Result<String> {
+        // Git repeats a line that names no object, which marks the end. No path or message can guess this one.
+        let end = format!("end {:x}\n", RandomState::new().hash_one(()));
+        self.call(["diff-tree", "--stdin", "-r"]).args(RAW).args(options).ask(&format!("{objects}\n{end}"), &end).await
     }
 
     /// Between two commits or trees.
@@ -245,9 +261,13 @@ impl Git {
     }
 
     async fn diff_with(&self, options: &[&str], from: &Sha, to: &Sha) -> Result<Vec<Change>> {
-        let listing =
-            self.call(["diff-tree", "-r"]).args(RAW).args(options).args([&**from, &**to, "--"]).text().await?;
-        let fields: Vec<_> = listing.split('\0').collect();
+        let tree = async |name: &Sha| {
+            self.peel(name, "tree").await?.ok_or_else(|| Problem::new(format!("git has no commit or tree {name}")))
+        };
+        let answer = self.ask_diff_tree(options, &format!("{} {}", tree(from).await?, tree(to).await?)).await?;
+        // The first line repeats the question, unless git could not read a tree.
+        let unreadable = || Problem::new(format!("git cannot compare {from} with {to}"));
+        let fields: Vec<_> = answer.split_once('\n').ok_or_else(unreadable)?.1.split('\0').collect();
         Ok(fields.as_chunks().0.iter().filter_map(|[fields, path]| Change::parse(fields, path)).collect())
     }
 
@@ -282,4 +302,21 @@ impl Git {
     pub async fn content(&self, blob: &str) -> Result<Vec<u8>> {
         self.call(["cat-file", "blob", blob.rsplit(' ').next().unwrap_or_default()]).bytes().await
     }
+}
+
+fn parse_commits(listing: &str) -> Result<Vec<Commit>> {
+    let (mut fields, mut commits) = (listing.split_terminator('\0'), Vec::<Commit>::new());
+    while let Some(first) = fields.next() {
+        let mut next = || fields.next().unwrap_or_default().to_owned();
+        if let Some(commit) = commits.last_mut().filter(|_| first.trim_start().starts_with(':')) {
+            commit.changes.extend(Change::parse(first, &next()));
+            continue;
+        }
+        let mut shas = first.split_whitespace().map(parse_sha);
+        let (Some(sha), Some(tree)) = (shas.next(), shas.next()) else { continue };
+        let author = Author { name: next(), email: next(), date: next() };
+        let parents = shas.collect::<Result<_>>()?;
+        commits.push(Commit { sha: sha?, tree: tree?, parents, author, message: next(), changes: Vec::new() });
+    }
+    Ok(commits)
 }

@@ -11,7 +11,9 @@ impl Git {
     /// The status with ignored paths, and with what flags in the index or a submodule's `ignore` setting would hide.
     pub async fn thorough_status(&self) -> Result<Status> {
         let mut status = self.status_with(&["--ignored=matching", "--ignore-submodules=none"]).await?;
-        status.changed.extend(self.hidden_edits().await?);
+        if !status.head.as_ref().is_some_and(|head| self.is_plain(head)) {
+            status.changed.extend(self.hidden_edits().await?);
+        }
         Ok(status)
     }
 
@@ -35,7 +37,10 @@ impl Git {
     }
 
     /// The paths that the index records as submodules.
-    pub async fn gitlinks(&self) -> Result<Vec<String>> {
+    pub async fn gitlinks(&self, status: &Status) -> Result<Vec<String>> {
+        if status.head.as_ref().is_some_and(|head| self.is_plain(head)) {
+            return Ok(Vec::new());
+        }
         let listing = self.call(["ls-files", "--stage", "-z"]).text().await?;
         let links = listing.split('\0').filter(|record| record.starts_with("160000 "));
         Ok(links.filter_map(|record| Some(record.split_once('\t')?.1.to_owned())).collect())

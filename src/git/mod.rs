@@ -3,9 +3,9 @@
 mod bulk;
 mod checkout;
 mod guard;
-mod hidden;
 mod history;
 mod holdings;
+mod index;
 mod objects;
 mod remote;
 mod repository;
@@ -93,6 +93,8 @@ pub struct Git {
 #[derive(Clone)]
 struct Shared {
     program: PathBuf,
+    /// The worktree that the command was started in. It outlasts the others, so a git may wait there for questions.
+    home: PathBuf,
     supervisor: Supervisor,
     stop: CancellationToken,
     limit: Duration,
@@ -111,6 +113,11 @@ impl Git {
 
     pub fn worktree(&self) -> &Path {
         &self.worktree
+    }
+
+    /// Whether a command may run a hook.
+    pub fn has_hooks(&self) -> bool {
+        self.shared.has_hooks || self.shared.guard.as_ref().is_some_and(|guard| guard.has_let_hooks_in())
     }
 
     fn changed(&self, change: impl FnOnce(&mut Shared)) -> Git {
@@ -211,21 +218,42 @@ impl<'a> Call<'a> {
         let shared = &self.git.shared;
         let (mut waited, mut pause) = (Duration::ZERO, Duration::from_millis(20));
         loop {
-            if let Some(guard) = &shared.guard {
-                Box::pin(guard.mend_config()).await?;
-            }
+            self.mend_config().await?;
             let output = match self.slow {
                 true => shared.supervisor.capture(self.command(), &shared.stop).await,
                 false => shared.supervisor.quick(self.command()).await,
             };
-            let output = output
-                .map_err(|error| Problem::new(format!("git cannot run in {}: {error}", self.git.worktree.display())))?;
+            let output = output.map_err(|error| self.cannot_run(error))?;
             if output.exit.success() || !met_a_lock(&output) || waited >= LOCK_PATIENCE {
                 return if matches!(output.exit, Exit::Code(_)) { Ok(output) } else { Err(self.failure(&output)) };
             }
             tokio::time::sleep(pause).await;
             (waited, pause) = (waited + pause, (pause * 2).min(Duration::from_millis(500)));
         }
+    }
+
+    /// For a command that reads questions from its input. Returns the answer without its `end`.
+    async fn ask(self, question: &str, end: &str) -> Result<String> {
+        self.mend_config().await?;
+        let Git { shared, worktree } = self.git;
+        let is_whole = |answer: &[u8]| answer.ends_with(end.as_bytes());
+        let asked = shared.supervisor.ask(self.command(), question.as_bytes(), is_whole, *worktree == shared.home);
+        let output = asked.await.map_err(|error| self.cannot_run(error))?;
+        match output.stdout.strip_suffix(end.as_bytes()).filter(|_| output.exit.success()) {
+            Some(answer) => Ok(String::from_utf8_lossy(answer).into_owned()),
+            None => Err(self.failure(&output)),
+        }
+    }
+
+    async fn mend_config(&self) -> Result<()> {
+        match &self.git.shared.guard {
+            Some(guard) => Box::pin(guard.mend_config()).await,
+            None => Ok(()),
+        }
+    }
+
+    fn cannot_run(&self, error: std::io::Error) -> Problem {
+        Problem::new(format!("git cannot run in {}: {error}", self.git.worktree.display()))
     }
 
     fn failure(&self, output: &Output) -> Problem {

@@ -41,6 +41,7 @@ impl Repository {
         let (stop, limit) = (CancellationToken::new(), Duration::from_secs(600));
         let shared = Shared {
             program,
+            home: root.to_owned(),
             supervisor,
             stop,
             limit,
@@ -64,8 +65,10 @@ impl Repository {
         let mut repository =
             Self { git, root: root.to_owned(), git_dir, common, hooks, shallow: shallow == "true", config };
         let identity = repository.missing_identity().map(|(key, value)| format!("user.{key}={value}")).collect();
-        let (signs, has_hooks) =
-            (repository.is_on("commit.gpgsign"), !super::guard::hook_files(&repository.hooks).is_empty());
+        let signs = repository.is_on("commit.gpgsign");
+        // A folder of hooks among the tracked files may have none yet.
+        let has_hooks =
+            repository.setting("core.hookspath").is_some() || !super::guard::hook_files(&repository.hooks).is_empty();
         repository.git =
             repository.git.changed(|it| (it.config, it.signs, it.has_hooks) = (identity, signs, has_hooks));
         Ok(repository)

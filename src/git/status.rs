@@ -66,7 +66,9 @@ impl Git {
     pub(super) async fn status_with(&self, options: &[&str]) -> Result<Status> {
         let args = ["status", "--porcelain=v2", "--branch", "--no-ahead-behind", "--no-renames", "-unormal", "-z"];
         let mut status = Status { operation: self.operation()?, ..Status::default() };
-        for record in self.call(args).args(options).text().await?.split_terminator('\0') {
+        // Looking must not write the index: that costs a file, and takes a lock that a person's git may need.
+        let call = self.call(args).args(options).env("GIT_OPTIONAL_LOCKS", "0");
+        for record in call.text().await?.split_terminator('\0') {
             let field = |skipped: usize| record.splitn(skipped + 1, ' ').nth(skipped).unwrap_or_default().to_owned();
             match record.split(' ').take(2).collect::<Vec<_>>()[..] {
                 ["#", "branch.oid"] => status.head = field(2).parse().ok(),
@@ -98,7 +100,7 @@ impl Git {
     }
 
     /// Status can look clean in the middle of one of these.
-    fn operation(&self) -> Result<Option<Operation>> {
+    pub fn operation(&self) -> Result<Option<Operation>> {
         let git_dir = self.git_dir()?;
         let marks = [
             ("rebase-merge", Operation::Rebase),

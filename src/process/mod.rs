@@ -1,12 +1,13 @@
 //! A supervised child. The only place that spawns.
 
 mod command;
+mod dialogue;
+mod lifeline;
 mod lines;
 mod log;
 mod mask;
 mod pipes;
 mod presence;
-mod protocol;
 mod quick;
 mod shim;
 mod signals;
@@ -22,7 +23,7 @@ pub use log::Log;
 pub use mask::Masker;
 pub use presence::wait_for_absence;
 pub use shim::run_shim_if_asked;
-pub use signals::is_ignored;
+pub use signals::{Listener, is_ignored};
 pub use strays::end_processes_in;
 pub use supervisor::{Services, Supervisor};
 

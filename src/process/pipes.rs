@@ -1,10 +1,11 @@
 //! A child's two output pipes.
 
-use std::os::fd::AsFd;
+use std::io;
+use std::os::fd::OwnedFd;
 use std::pin::pin;
 
-use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::process::{Child, ChildStderr, ChildStdout};
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe::Receiver;
 
 use super::Pipe;
 
@@ -12,14 +13,17 @@ const CHUNK: usize = 64 << 10;
 /// More than a pipe holds. Anything beyond it comes from a writer that is not the child.
 const MOST_BUFFERED: usize = 2 << 20;
 
+#[derive(Debug)]
 pub struct Pipes {
-    out: Reader<ChildStdout>,
-    err: Reader<ChildStderr>,
+    out: Reader,
+    err: Reader,
 }
 
 impl Pipes {
-    pub fn of(child: &mut Child) -> Self {
-        Self { out: Reader::new(child.stdout.take()), err: Reader::new(child.stderr.take()) }
+    /// With the ends for the child's stdout and stderr.
+    pub fn new() -> io::Result<(Self, [OwnedFd; 2])> {
+        let ((out, childs_out), (err, childs_err)) = (Reader::new()?, Reader::new()?);
+        Ok((Self { out, err }, [childs_out, childs_err]))
     }
 
     /// Hands output to `sink` until `event` happens.
@@ -43,15 +47,19 @@ impl Pipes {
     }
 }
 
-struct Reader<R> {
+#[derive(Debug)]
+struct Reader {
     /// `None` after end of file.
-    pipe: Option<R>,
+    pipe: Option<Receiver>,
     buffer: Vec<u8>,
 }
 
-impl<R: AsyncRead + AsFd + Unpin> Reader<R> {
-    fn new(pipe: Option<R>) -> Self {
-        Self { pipe, buffer: Vec::with_capacity(CHUNK) }
+impl Reader {
+    fn new() -> io::Result<(Self, OwnedFd)> {
+        let (ours, childs) = io::pipe()?;
+        rustix::io::ioctl_fionbio(&ours, true)?;
+        let pipe = Some(Receiver::from_owned_fd_unchecked(ours.into())?);
+        Ok((Self { pipe, buffer: Vec::with_capacity(CHUNK) }, childs.into()))
     }
 
     /// Never ready once the pipe has ended.

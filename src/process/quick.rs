@@ -20,9 +20,8 @@ impl Supervisor {
     /// Runs a short command in a process group of its own, without a shim. What it leaves running is left alone,
     /// as git's background maintenance must be.
     pub async fn quick(&self, command: Command) -> io::Result<Output> {
-        let mut child = self.spawn_directly(&command).map_err(|error| command.cannot_start(error))?;
+        let (mut child, mut pipes) = self.spawn_directly(&command).map_err(|error| command.cannot_start(error))?;
         let mut unfinished = Unfinished(child.id().map(|id| Pid::from_raw(id.cast_signed())));
-        let mut pipes = Pipes::of(&mut child);
         let mut collected = Collected::default();
         let mut sink = |pipe, bytes: &[u8]| collected.push(pipe, bytes);
 
@@ -40,7 +39,7 @@ impl Supervisor {
         Ok(collected.ended(waited.map_or(Ok(Exit::TimedOut), |status| status.map(Exit::from))?))
     }
 
-    fn spawn_directly(&self, command: &Command) -> io::Result<Child> {
+    fn spawn_directly(&self, command: &Command) -> io::Result<(Child, Pipes)> {
         let input = match &command.input {
             Input::Nothing => {
                 self.presence().and_then(|file| presence::hold(file).ok()).map_or(Stdio::null(), Stdio::from)
@@ -48,9 +47,9 @@ impl Supervisor {
             Input::Bytes(_) => Stdio::piped(),
             Input::File(file) => File::open(file)?.into(),
         };
-        let mut child = command.to_std()?;
-        child.process_group(0).stdin(input).stdout(Stdio::piped()).stderr(Stdio::piped());
-        tokio::process::Command::from(child).spawn()
+        let (mut child, (pipes, [out, err])) = (command.to_std()?, Pipes::new()?);
+        child.process_group(0).stdin(input).stdout(out).stderr(err);
+        Ok((tokio::process::Command::from(child).spawn()?, pipes))
     }
 
     async fn end_group(&self, child: &mut Child, leader: Pid) {

@@ -1,26 +1,26 @@
-//! This program, run again between the driver and one job, so that the job's descendants end even if the driver is killed.
+//! This program, run again between the driver and a job, so that the job's descendants end even if the driver is killed.
+//! Starting it costs more than many jobs do, so it takes one job after another.
 //!
 //! On Linux it is a subreaper: an orphan becomes its child, so "no child is left" means "no descendant is left".
 //! Elsewhere it reaches only the job's process group.
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, BufReader, Read, Write};
-use std::os::fd::{AsFd, RawFd};
-use std::os::unix::net::UnixStream;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
-use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, Signal, killpg};
 use nix::unistd::{Pid, close, getpid, setsid};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{Instant, sleep};
 
-use super::protocol::{self, HURRY, Order, Report, SHIM_FLAG};
-use super::{Command, Exit, Input, POLL, presence, signals, table};
+use super::lifeline::{Lifeline, Order, Report, Request, SHIM_FLAG};
+use super::signals::{self, Listener};
+use super::{Command, Exit, Input, POLL, presence, table};
 
 /// What KILL has not ended by then never will: it is another user's, or stuck in the kernel.
 const KILL_PATIENCE: Duration = Duration::from_secs(10);
@@ -33,16 +33,7 @@ pub fn run_shim_if_asked() {
     }
 }
 
-enum Event {
-    MainEnded { exit: Exit, childless: bool },
-    Childless,
-    Stop,
-    Hurry,
-    Signalled(Signal),
-}
-
 fn supervise() -> io::Result<()> {
-    SigSet::from_iter(ENDING_SIGNALS).thread_block()?;
     signals::stop_ignoring();
     setsid()?;
     close_inherited_descriptors();
@@ -50,35 +41,25 @@ fn supervise() -> io::Result<()> {
     #[cfg(target_os = "linux")]
     let _ = nix::sys::prctl::set_child_subreaper(true);
 
-    let lifeline = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let mut orders = BufReader::new(lifeline.try_clone()?);
-    // A dead driver hears nothing, and the clean-up goes on.
-    let report = |report: Report| drop(protocol::line(&report).and_then(|line| (&lifeline).write_all(&line)));
-    let Order { command, presence, serves, grace } = Order::read(&mut orders)?;
-
-    // Lock first, look second: a new driver then either waits for us, or we see that ours is dead.
-    let _presence = presence.as_deref().map(presence::hold);
-    if !orders.buffer().is_empty() || has_news(&lifeline) {
-        report(Report::Ended(Exit::Stopped));
-        return Ok(());
-    }
-    let limit = command.limit;
-    let mut job = match Job::start(command, orders) {
-        Ok(job) => job,
-        Err(error) => {
-            report(Report::NotStarted { errno: error.raw_os_error(), message: error.to_string() });
-            return Ok(());
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let mut shim = Shim {
+            lifeline: Lifeline::new(io::stdin().as_fd().try_clone_to_owned()?.into())?,
+            signals: Listener::of(ENDING_SIGNALS)?,
+            deaths: signal(SignalKind::child())?,
+            is_spent: false,
+            is_orphaned: false,
+        };
+        SigSet::empty().thread_set_mask()?;
+        while !shim.is_spent {
+            let (order, outputs) = tokio::select! {
+                order = shim.lifeline.receive_order() => order?,
+                _ = shim.signals.next() => break,
+            };
+            let report = shim.carry_out(order, outputs).await;
+            shim.lifeline.report(&report).await;
         }
-    };
-    report(Report::Started { group: job.main.as_raw() });
-    let exit = job.next_event(limit).unwrap_or(Exit::TimedOut);
-    if serves && exit.success() && !job.is_gone() {
-        report(Report::Serving);
-        job.serve();
-    }
-    job.end(grace);
-    report(Report::Ended(exit));
-    Ok(())
+        Ok(())
+    })
 }
 
 /// Whatever started the driver may have left descriptors open, such as a lock or a job server's pipe.
@@ -90,123 +71,149 @@ fn close_inherited_descriptors() {
     }
 }
 
-fn has_news(lifeline: &UnixStream) -> bool {
-    poll(&mut [PollFd::new(lifeline.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO).is_ok_and(|ready| ready > 0)
+struct Shim {
+    lifeline: Lifeline,
+    signals: Listener,
+    deaths: tokio::signal::unix::Signal,
+    /// It takes no further job, since something that was meant for the last one could reach the next.
+    is_spent: bool,
+    /// The driver is gone.
+    is_orphaned: bool,
 }
 
 struct Job {
     /// Also the id of the job's process group.
     main: Pid,
-    events: Receiver<Event>,
     childless: bool,
     hurried: bool,
 }
 
-impl Job {
-    /// The threads start first, so that a lack of them cannot leave a job unwatched.
-    fn start(command: Command, orders: BufReader<UnixStream>) -> io::Result<Self> {
-        let (sender, events) = channel();
-        let (announce, started) = channel();
-        watch(&sender, move |events| hear_driver(orders, events))?;
-        watch(&sender, hear_signals)?;
-        watch(&sender, move |events| reap_children(started.recv().ok()?, events))?;
-
-        let mut child = command.to_std()?;
-        child.stdin(match command.input {
-            Input::Nothing => Stdio::null(),
-            Input::File(file) => File::open(file)?.into(),
-            Input::Bytes(bytes) => {
-                let (reader, mut writer) = io::pipe()?;
-                thread::Builder::new().spawn(move || writer.write_all(&bytes))?;
-                reader.into()
+impl Shim {
+    /// Returns when nothing of the job is left.
+    async fn carry_out(&mut self, order: Order, outputs: [OwnedFd; 2]) -> Report {
+        let Order { command, presence, serves, grace } = order;
+        // Lock first, look second: a new driver then either waits for us, or we see that ours is dead.
+        let _presence = presence.as_deref().map(presence::hold);
+        if self.lifeline.has_news() {
+            self.is_spent = true;
+            return Report::Ended { exit: Exit::Stopped, takes_more: false };
+        }
+        let mut job = match start(&command, &outputs) {
+            Ok(main) => Job { main, childless: false, hurried: false },
+            Err(error) => {
+                self.is_spent = true;
+                return Report::NotStarted { errno: error.raw_os_error(), message: error.to_string() };
             }
-        });
-        // In a group of its own, the job's `kill 0` spares the shim.
-        signals::unblock_in_child(child.process_group(0));
-        let main = Pid::from_raw(child.spawn()?.id().cast_signed());
-        let _ = announce.send(main);
-        Ok(Self { main, events, childless: false, hurried: false })
+        };
+        drop(outputs);
+        self.lifeline.report(&Report::Started { group: job.main.as_raw() }).await;
+
+        let ending = async {
+            loop {
+                if let Some(exit) = self.next_event(&mut job).await {
+                    break exit;
+                }
+            }
+        };
+        let exit = tokio::time::timeout(command.limit, ending).await.unwrap_or(Exit::TimedOut);
+        if serves && exit.success() && !job.is_gone() {
+            self.lifeline.report(&Report::Serving).await;
+            while !job.is_gone() && self.next_event(&mut job).await.is_none() {}
+        }
+        self.end(&mut job, grace).await;
+        self.is_spent |= !job.is_gone();
+        Report::Ended { exit, takes_more: !self.is_spent }
     }
 
     /// Waits for one event and says how it ends the job, if it does.
-    fn next_event(&mut self, patience: Duration) -> Option<Exit> {
-        match self.events.recv_timeout(patience) {
-            Ok(Event::MainEnded { exit, childless }) => {
-                self.childless = childless;
-                Some(exit)
+    async fn next_event(&mut self, job: &mut Job) -> Option<Exit> {
+        let exit = tokio::select! {
+            biased;
+            signal = self.signals.next() => Exit::Signal(signal as i32),
+            _ = self.deaths.recv() => return job.reap(),
+            request = self.lifeline.receive_request(), if !self.is_orphaned => {
+                self.is_orphaned = request.is_none();
+                job.hurried |= request == Some(Request::Hurry);
+                Exit::Stopped
             }
-            Ok(Event::Childless) => {
-                self.childless = true;
-                None
-            }
-            Ok(Event::Hurry) => {
-                self.hurried = true;
-                Some(Exit::Stopped)
-            }
-            Ok(Event::Signalled(signal)) => Some(Exit::Signal(signal as i32)),
-            Ok(Event::Stop) | Err(RecvTimeoutError::Disconnected) => Some(Exit::Stopped),
-            Err(RecvTimeoutError::Timeout) => None,
-        }
+        };
+        self.is_spent = true;
+        Some(exit)
     }
 
-    fn is_gone(&self) -> bool {
-        self.childless && killpg(self.main, None).is_err()
-    }
-
-    fn serve(&mut self) {
-        while !self.is_gone() && self.next_event(Duration::MAX).is_none() {}
-    }
-
-    fn end(&mut self, grace: Duration) {
+    async fn end(&mut self, job: &mut Job, grace: Duration) {
         let shim = getpid();
         let mut asked = HashSet::new();
         let began = Instant::now();
-        while !self.is_gone() && !self.hurried && began.elapsed() < grace {
+        while !job.is_gone() && !job.hurried && began.elapsed() < grace {
             // Each gets one TERM, as many take a second for "now". What a handler starts to clean up is left to
             // work, but an orphan that was born after the first round has nobody else to tell it.
             let first_round = asked.is_empty();
             let due = table::descendants(shim).into_iter().filter(|process| first_round || process.parent == shim);
             due.map(|process| process.pid).filter(|pid| asked.insert(*pid)).for_each(table::ask_to_end);
             if asked.is_empty() {
-                asked.insert(self.main);
-                table::ask_to_end(table::whole_group(self.main));
+                asked.insert(job.main);
+                table::ask_to_end(table::whole_group(job.main));
             }
-            self.next_event(POLL);
+            self.pause(job).await;
         }
         let began = Instant::now();
-        while !self.is_gone() && began.elapsed() < KILL_PATIENCE {
-            table::force_to_end(table::whole_group(self.main));
+        while !job.is_gone() && began.elapsed() < KILL_PATIENCE {
+            table::force_to_end(table::whole_group(job.main));
             table::descendants(shim).iter().for_each(|process| table::force_to_end(process.pid));
-            self.next_event(POLL);
+            self.pause(job).await;
+        }
+    }
+
+    async fn pause(&mut self, job: &mut Job) {
+        tokio::select! {
+            _ = self.next_event(job) => {}
+            () = sleep(POLL) => {}
         }
     }
 }
 
-fn watch(events: &Sender<Event>, watcher: impl FnOnce(Sender<Event>) -> Option<()> + Send + 'static) -> io::Result<()> {
-    let events = events.clone();
-    thread::Builder::new().spawn(move || watcher(events)).map(drop)
-}
-
-fn hear_driver(orders: BufReader<UnixStream>, events: Sender<Event>) -> Option<()> {
-    for byte in orders.bytes().map_while(Result::ok) {
-        events.send(if byte == HURRY { Event::Hurry } else { Event::Stop }).ok()?;
-    }
-    events.send(Event::Stop).ok()
-}
-
-fn hear_signals(events: Sender<Event>) -> Option<()> {
-    events.send(Event::Signalled(SigSet::from_iter(ENDING_SIGNALS).wait().ok()?)).ok()
-}
-
-fn reap_children(main: Pid, events: Sender<Event>) -> Option<()> {
-    loop {
-        match signals::reap(0) {
-            Ok(Some((pid, status))) if pid == main => {
-                let childless = signals::reap(nix::libc::WNOHANG) == Err(Errno::ECHILD);
-                events.send(Event::MainEnded { exit: status.into(), childless }).ok()?;
+impl Job {
+    /// Returns the exit of the main process, if that is among the dead.
+    fn reap(&mut self) -> Option<Exit> {
+        let mut exit = None;
+        loop {
+            match signals::reap() {
+                Ok(Some((pid, status))) if pid == self.main => exit = Some(status.into()),
+                Ok(Some(_)) | Err(Errno::EINTR) => {}
+                rest => {
+                    self.childless = rest.is_err();
+                    return exit;
+                }
             }
-            Ok(_) | Err(Errno::EINTR) => {}
-            Err(_) => return events.send(Event::Childless).ok(),
         }
+    }
+
+    fn is_gone(&self) -> bool {
+        self.childless && killpg(self.main, None).is_err()
+    }
+}
+
+fn start(command: &Command, outputs: &[OwnedFd; 2]) -> io::Result<Pid> {
+    let input: Stdio = match &command.input {
+        Input::Nothing => Stdio::null(),
+        Input::File(file) => File::open(file)?.into(),
+        Input::Bytes(bytes) => {
+            let ((reader, mut writer), bytes) = (io::pipe()?, bytes.clone());
+            std::thread::Builder::new().spawn(move || writer.write_all(&bytes))?;
+            reader.into()
+        }
+    };
+    let mut child = command.to_std()?;
+    // In a group of its own, the job's `kill 0` spares the shim.
+    child.process_group(0).stdin(input).stdout(outputs[0].try_clone()?).stderr(outputs[1].try_clone()?);
+    match child.spawn() {
+        // A script with no `#!` line runs only from a shell.
+        Err(error) if error.raw_os_error() == Some(Errno::ENOEXEC as i32) && command.argv[0] != "sh" => {
+            let mut in_a_shell = command.clone();
+            in_a_shell.argv.splice(..0, ["sh", "-c", r#"exec "$@""#, "sh"].map(Into::into));
+            start(&in_a_shell, outputs)
+        }
+        spawned => Ok(Pid::from_raw(spawned?.id().cast_signed())),
     }
 }

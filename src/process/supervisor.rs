@@ -1,21 +1,24 @@
 //! The driver's side of a job that runs under a shim.
 
+use std::collections::HashMap;
+use std::ffi::OsString;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use nix::unistd::Pid;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::net::UnixStream;
 use tokio::process::Child;
 use tokio::task::JoinHandle;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::command::Collected;
+use super::dialogue::Line;
+use super::lifeline::{Lifeline, Order, Report, Request, SHIM_FLAG};
 use super::pipes::Pipes;
-use super::protocol::{HURRY, Order, Report, SHIM_FLAG, STOP};
 use super::{Command, Exit, GRACE, Output, Pipe, presence, table};
 
 #[derive(Debug, Clone)]
@@ -24,12 +27,20 @@ pub struct Supervisor {
     presence: Option<PathBuf>,
     grace: Duration,
     hurried: CancellationToken,
+    idle: Arc<Mutex<Idle>>,
+}
+
+/// The processes that are kept for their next use.
+#[derive(Debug, Default)]
+struct Idle {
+    shims: Vec<Shim>,
+    lines: HashMap<(PathBuf, Vec<OsString>), Line>,
 }
 
 impl Supervisor {
     /// `shim` is a program whose `main` starts with [`run_shim_if_asked`](super::run_shim_if_asked).
     pub fn new(shim: PathBuf) -> Self {
-        Self { shim, presence: None, grace: GRACE, hurried: CancellationToken::new() }
+        Self { shim, presence: None, grace: GRACE, hurried: CancellationToken::new(), idle: Arc::default() }
     }
 
     pub fn of_this_program() -> io::Result<Self> {
@@ -76,7 +87,7 @@ impl Supervisor {
         stop: &CancellationToken,
         sink: impl FnMut(Pipe, &[u8]),
     ) -> io::Result<Exit> {
-        Ok(self.run(&command, false, stop, sink).await?.0)
+        Ok(self.run(command, false, stop, sink).await?.0)
     }
 
     /// Like [`stream`](Self::stream), but the descendants of a main process that succeeds live on. Their later output is dropped.
@@ -86,12 +97,12 @@ impl Supervisor {
         stop: &CancellationToken,
         sink: impl FnMut(Pipe, &[u8]),
     ) -> io::Result<(Exit, Services)> {
-        self.run(&command, true, stop, sink).await
+        self.run(command, true, stop, sink).await
     }
 
     async fn run(
         &self,
-        command: &Command,
+        command: Command,
         serves: bool,
         stop: &CancellationToken,
         mut sink: impl FnMut(Pipe, &[u8]),
@@ -99,72 +110,109 @@ impl Supervisor {
         if stop.is_cancelled() {
             return Ok((Exit::Stopped, Services::default()));
         }
-        let order = Order::encode(command, self.presence(), serves, self.grace)?;
-        let (mut shim, mut pipes) = self.start_shim(order).await.map_err(|error| {
+        let order = Order { command, presence: self.presence.clone(), serves, grace: self.grace };
+        let (mut shim, mut pipes) = self.hand_over(&order).await.map_err(|error| {
             let error = io::Error::other(format!("its supervisor {}: {error}", self.shim.display()));
-            command.cannot_start(error)
+            order.command.cannot_start(error)
         })?;
-        let exit = pipes.pump_until(shim.follow(stop), &mut sink).await.map_err(|error| command.cannot_start(error))?;
+        let exit = pipes.pump_until(shim.follow(stop), &mut sink).await;
         pipes.drain(&mut sink);
-        Ok(match exit {
-            Some(exit) => (exit, Services::default()),
-            None => (Exit::Code(0), Services::keep(shim, pipes)),
-        })
+        let Some(exit) = exit.map_err(|error| order.command.cannot_start(error))? else {
+            return Ok((Exit::Code(0), Services::keep(shim, pipes)));
+        };
+        match shim.takes_more {
+            true => self.idle().shims.push(shim),
+            false => shim.dismiss().await,
+        }
+        Ok((exit, Services::default()))
     }
 
-    async fn start_shim(&self, order: Vec<u8>) -> io::Result<(Shim, Pipes)> {
+    async fn hand_over(&self, order: &Order) -> io::Result<(Shim, Pipes)> {
+        // One that somebody has killed meanwhile has closed its end.
+        let idle = std::iter::from_fn(|| self.idle().shims.pop()).find(|shim| !shim.lifeline.has_news());
+        let mut shim = idle.map_or_else(|| self.start_shim(), Ok)?;
+        let (pipes, [out, err]) = Pipes::new()?;
+        // If the shim died, its exit says more than this error.
+        let _ = shim.lifeline.send_order(order, [out.as_fd(), err.as_fd()]).await;
+        Ok((shim, pipes))
+    }
+
+    fn start_shim(&self) -> io::Result<Shim> {
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-        ours.set_nonblocking(true)?;
-        let mut lifeline = UnixStream::from_std(ours)?;
         // Under another name, it survives a `pkill -9 -f implement-spec` and cleans up.
-        let mut process = tokio::process::Command::new(&self.shim)
+        let process = tokio::process::Command::new(&self.shim)
             .arg0("job-shim")
             .arg(SHIM_FLAG)
             .stdin(OwnedFd::from(theirs))
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
             .spawn()?;
-        // If the shim died, its exit says more than this error.
-        let _ = lifeline.write_all(&order).await;
-        let pipes = Pipes::of(&mut process);
-        Ok((Shim { process, lifeline: BufReader::new(lifeline), group: None, hurried: self.hurried.clone() }, pipes))
+        Ok(Shim {
+            process,
+            lifeline: Lifeline::new(ours)?,
+            group: None,
+            takes_more: false,
+            hurried: self.hurried.clone(),
+        })
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Idle> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn line(&self, command: &Command) -> Line {
+        self.idle().lines.entry((command.cwd.clone(), command.argv.clone())).or_default().clone()
+    }
+
+    /// Ends the processes that wait for their next use, so that none outlives this one.
+    pub async fn dismiss(&self) {
+        let Idle { shims, lines } = std::mem::take(&mut *self.idle());
+        let dialogues = lines.values().filter_map(|line| line.try_lock().ok()?.take());
+        tokio::join!(join_all(shims.into_iter().map(Shim::dismiss)), join_all(dialogues.map(|it| it.end())));
     }
 }
 
 /// Dropping it closes the lifeline, which ends the job.
+#[derive(Debug)]
 struct Shim {
     process: Child,
-    lifeline: BufReader<UnixStream>,
+    lifeline: Lifeline,
     group: Option<Pid>,
+    takes_more: bool,
     hurried: CancellationToken,
 }
 
 impl Shim {
     /// Passes on stops until the job has ended, or has begun to serve (`None`).
     async fn follow(&mut self, stop: &CancellationToken) -> io::Result<Option<Exit>> {
-        let mut line = Vec::new();
         let mut sent = None;
+        self.takes_more = false;
         loop {
             let request = tokio::select! {
-                () = stop.cancelled(), if sent.is_none() => if self.hurried.is_cancelled() { HURRY } else { STOP },
-                () = self.hurried.cancelled(), if sent == Some(STOP) => HURRY,
-                _ = self.lifeline.read_until(b'\n', &mut line) => {
-                    match serde_json::from_slice(&std::mem::take(&mut line)) {
-                        Ok(Report::Started { group }) => self.group = Some(Pid::from_raw(group)),
-                        Ok(Report::Serving) => return Ok(None),
-                        Ok(Report::Ended(exit)) => return self.process.wait().await.map(|_| Some(exit)),
-                        Ok(Report::NotStarted { errno, message }) => {
-                            self.process.wait().await?;
-                            return Err(errno.map_or_else(|| io::Error::other(message), io::Error::from_raw_os_error));
-                        }
-                        Err(_) => return self.died().await.map(Some),
+                () = stop.cancelled(), if sent.is_none() => {
+                    if self.hurried.is_cancelled() { Request::Hurry } else { Request::Stop }
+                }
+                () = self.hurried.cancelled(), if sent == Some(Request::Stop) => Request::Hurry,
+                report = self.lifeline.receive_report() => match report {
+                    Some(Report::Started { group: leader }) => {
+                        self.group = Some(Pid::from_raw(leader));
+                        continue;
                     }
-                    continue;
+                    Some(Report::Serving) => return Ok(None),
+                    Some(Report::Ended { exit, takes_more }) => {
+                        // A request that came too late would be taken for the next order.
+                        (self.takes_more, self.group) = (takes_more && sent.is_none(), None);
+                        return Ok(Some(exit));
+                    }
+                    Some(Report::NotStarted { errno, message }) => {
+                        self.process.wait().await?;
+                        return Err(errno.map_or_else(|| io::Error::other(message), io::Error::from_raw_os_error));
+                    }
+                    None => return self.died().await.map(Some),
                 }
             };
             sent = Some(request);
-            // A shim that has just ended no longer listens.
-            let _ = self.lifeline.write_all(&[request]).await;
+            self.lifeline.request(request).await;
         }
     }
 
@@ -178,6 +226,11 @@ impl Shim {
             exit => Err(io::Error::other(format!("its supervisor failed with {exit}"))),
         }
     }
+
+    async fn dismiss(mut self) {
+        drop(self.lifeline);
+        let _ = self.process.wait().await;
+    }
 }
 
 /// What a command left running. Dropping it ends them too, without the wait.
@@ -188,7 +241,10 @@ impl Services {
     fn keep(mut shim: Shim, mut pipes: Pipes) -> Self {
         let stop = CancellationToken::new();
         let guard = stop.clone().drop_guard();
-        let keeper = tokio::spawn(async move { drop(pipes.pump_until(shim.follow(&stop), &mut |_, _| {}).await) });
+        let keeper = tokio::spawn(async move {
+            let _ = pipes.pump_until(shim.follow(&stop), &mut |_, _| {}).await;
+            shim.dismiss().await;
+        });
         Self(Some((guard, keeper)))
     }
 

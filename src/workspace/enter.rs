@@ -1,29 +1,11 @@
 //! Bringing a slot to the commit that a job needs, and handing branches from one slot to another.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 use super::{Names, Slots};
 use crate::engine::{Event, Head, Lane, Place, Sha, SlotId};
-use crate::git::{Operation, Ref, RefEdit, Status, Target};
+use crate::git::{Change, Operation, Ref, RefEdit, Status, Target};
 use crate::problem::{Problem, Result};
-
-/// Between two jobs only a person can change a slot, and they could as well do so just after a new look.
-const STATUS_LASTS: Duration = Duration::from_secs(2);
-
-/// What the driver knows of a slot.
-#[derive(Debug, Default)]
-pub(super) struct Seen {
-    status: Option<(Instant, Status)>,
-    /// The commit that the driver itself left HEAD at.
-    pub placed: Option<Sha>,
-}
-
-impl Seen {
-    pub fn placed_at(commit: &Sha) -> Self {
-        Self { status: None, placed: Some(commit.clone()) }
-    }
-}
 
 #[derive(Debug, Default)]
 pub struct Entered {
@@ -31,6 +13,13 @@ pub struct Entered {
     pub status: Option<Status>,
     /// Where commits that the lane's branch had are kept now.
     pub rewound_to: Option<String>,
+}
+
+/// A slot's way from its HEAD to a place.
+struct Trip<'a> {
+    place: &'a Place,
+    from: Option<Sha>,
+    changes: &'a [Change],
 }
 
 #[derive(Debug)]
@@ -58,25 +47,9 @@ impl From<Obstacle> for Problem {
 }
 
 impl Slots {
-    /// The slot's status now. No process of a job may be running in it.
-    pub async fn look(&self, slot: SlotId) -> Result<Status> {
-        let status = self.status(slot).await?;
-        self.seen.borrow_mut().entry(slot).or_default().status = Some((Instant::now(), status.clone()));
-        Ok(status)
-    }
-
-    /// Something is about to change the slot.
-    pub fn forget_status(&self, slot: SlotId) -> Option<Status> {
-        let (when, status) = self.seen.borrow_mut().get_mut(&slot)?.status.take()?;
-        (when.elapsed() < STATUS_LASTS).then_some(status)
-    }
-
     pub async fn enter(&self, lane: Lane, place: &Place) -> Result<Entered, Obstacle> {
         let (slot, git) = (place.slot, self.git(place.slot));
-        let mut status = match self.forget_status(slot) {
-            Some(status) => status,
-            None => self.status(slot).await?,
-        };
+        let mut status = self.look(slot).await?;
         let branch = match place.head {
             Head::Branch | Head::BranchOrAhead => Some(self.names.branch(lane)),
             Head::PrBranch => Some(self.names.pr_branch.clone()),
@@ -98,48 +71,41 @@ impl Slots {
             return Ok(Entered { status: Some(status), rewound_to: None });
         }
         self.save_detached_commits(slot, &status).await?;
-        let rules = || git.worktree().join(".gitignore").metadata().and_then(|file| file.modified()).ok();
-        let rules_before = rules();
-        let has_submodules = || git.worktree().join(".gitmodules").exists();
-        let changes = match status.head.as_ref().filter(|_| !at_commit && (slot == SlotId::FIRST || has_submodules())) {
-            Some(head) => git.diff(head, &place.commit).await?,
+        let changes = match status.head.as_ref().filter(|_| !at_commit) {
+            Some(head) => self.git.diff(head, &place.commit).await?,
             None => Vec::new(),
         };
-        let had_submodules = has_submodules();
+        let had_submodules = git.worktree().join(".gitmodules").exists();
         let from = match &status.head {
             Some(head) => Some(self.untrack_precious(slot, head, &changes).await?),
             None => None,
         };
-
         let turn = self.turn.lock().await;
-        let rewound_to = self.check_out(lane, place, branch.as_deref(), from.as_ref()).await?;
+        let rewound_to = self.check_out(lane, &Trip { place, from, changes: &changes }, branch.as_deref()).await?;
         drop(turn);
 
-        self.seen.borrow_mut().insert(slot, Seen::placed_at(&place.commit));
-        if !had_submodules || changes.iter().any(|it| it.new.as_ref().is_some_and(|blob| blob.starts_with("160000"))) {
+        if !had_submodules || changes.iter().any(Change::is_submodule) {
             git.update_submodules().await?;
         }
-        if rules() != rules_before && !place.keep {
+        let has_new_rules =
+            status.head.is_none() || changes.iter().any(|it| Path::new(&it.path).ends_with(".gitignore"));
+        if has_new_rules && !place.keep {
             // What the last commit's rules ignored, such as a build folder, must not pass for this job's work.
-            self.set_aside_untracked(slot, &self.status(slot).await?)?;
+            self.set_aside_untracked(slot, &self.look(slot).await?)?;
         }
         Ok(Entered { status: None, rewound_to })
     }
 
     /// The caller holds the turn. Returns the ref that saves commits which the branch loses.
-    async fn check_out(
-        &self,
-        lane: Lane,
-        place: &Place,
-        branch: Option<&str>,
-        from: Option<&Sha>,
-    ) -> Result<Option<String>, Obstacle> {
-        let commit = &place.commit;
+    async fn check_out(&self, lane: Lane, trip: &Trip<'_>, branch: Option<&str>) -> Result<Option<String>, Obstacle> {
+        let (place, commit) = (trip.place, &trip.place.commit);
         let Some(branch) = branch else {
-            return self.switch(place, from, Target::Detached(commit)).await.map(|()| None);
+            return self.switch(trip, Target::Detached(commit)).await.map(|()| None);
         };
         let unheard_of = place.head == Head::Branch && self.branches.borrow_mut().insert(branch.to_owned());
-        if unheard_of && self.git(place.slot).switch(Target::NewBranch(branch, commit)).await.is_ok() {
+        let stays = trip.from.as_ref() == Some(commit);
+        let new = if stays { Target::BranchHere(branch) } else { Target::NewBranch(branch, commit) };
+        if unheard_of && self.try_switch(trip, new).await.is_ok() {
             return Ok(None);
         }
         let found = self.git.find_ref(&Names::branch_ref(branch)).await?;
@@ -162,17 +128,23 @@ impl Slots {
                 Target::ResetBranch(branch, commit)
             }
         };
-        self.switch(place, from, target).await.map(|()| saved)
+        self.switch(trip, target).await.map(|()| saved)
     }
 
-    async fn switch(&self, place: &Place, from: Option<&Sha>, target: Target<'_>) -> Result<(), Obstacle> {
-        let git = self.git(place.slot);
-        let Err(problem) = git.switch(target).await else { return Ok(()) };
+    async fn switch(&self, trip: &Trip<'_>, target: Target<'_>) -> Result<(), Obstacle> {
+        let Err(problem) = self.try_switch(trip, target).await else { return Ok(()) };
         let is_obstructed =
             ["would be overwritten", "would lose untracked"].iter().any(|it| problem.message.contains(it));
-        let Some(from) = from.filter(|_| is_obstructed) else { return Err(problem.into()) };
-        self.make_way(place.slot, from, &place.commit).await?;
-        Ok(git.switch(target).await?)
+        let Some(from) = trip.from.as_ref().filter(|_| is_obstructed) else { return Err(problem.into()) };
+        self.make_way(trip.place.slot, from, &trip.place.commit).await?;
+        Ok(self.try_switch(trip, target).await?)
+    }
+
+    async fn try_switch(&self, Trip { place, changes, .. }: &Trip<'_>, target: Target<'_>) -> Result<()> {
+        let git = self.git(place.slot);
+        // A hook may write anything.
+        let switching = async { Ok(git.switch(target).await?.is_empty() && !git.has_hooks()) };
+        self.follow(place.slot, (target.branch(), &place.commit), changes, switching).await
     }
 
     async fn save_lost_commits(&self, lane: Lane, head: Option<&Sha>, kept: &Sha) -> Result<Option<String>> {
@@ -186,7 +158,7 @@ impl Slots {
     }
 
     async fn save_detached_commits(&self, slot: SlotId, status: &Status) -> Result<()> {
-        let placed = self.seen.borrow().get(&slot).and_then(|seen| seen.placed.clone());
+        let placed = self.sight.borrow().placed.get(&slot).cloned();
         if let Some(head) = status.head.as_ref().filter(|_| status.branch.is_none() && status.head != placed)
             && !self.git.is_on_a_ref(head, None).await?
         {
@@ -207,11 +179,10 @@ impl Slots {
             }
             return self.fill(slot, &branch.commit).await.map(|()| None);
         }
-        self.git(slot).detach(&branch.commit).await?;
-        let mut seen = self.seen.borrow_mut();
-        let seen = seen.entry(slot).or_default();
-        seen.placed = Some(branch.commit.clone());
-        seen.status.iter_mut().for_each(|(_, status)| status.branch = None);
+        // If the branch was moved under the slot, the slot's files are not those of its commit.
+        let was_there = self.sight.borrow().is_clean_at(slot, &branch.commit);
+        let detaching = async { self.git(slot).detach(&branch.commit).await.map(|()| was_there) };
+        self.follow(slot, (None, &branch.commit), &[], detaching).await?;
         Ok(None)
     }
 

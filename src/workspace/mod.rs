@@ -11,8 +11,11 @@ mod promotion;
 mod removal;
 mod reset;
 mod salvage;
+mod sight;
 mod slots;
 mod unsaved;
+#[cfg_attr(not(target_os = "linux"), path = "unwatched.rs")]
+mod watch;
 
 pub use enter::{Entered, Obstacle};
 pub use isolation::Isolation;
@@ -21,4 +24,4 @@ pub use owner::{Marker, Owner};
 pub use promotion::ChangeSet;
 pub use removal::{Fate, Plan, Removal, Remover};
 pub use salvage::{Salvage, Saved};
-pub use slots::{Claim, Slots, slot_number, slots_folder};
+pub use slots::{Claim, Slots, slot_number, slot_time, slots_folder};

@@ -35,7 +35,7 @@ impl Precious {
         path.starts_with(".agent/") || self.paths.contains(path) || folders.any(|folder| self.paths.contains(folder))
     }
 
-    fn has_some_in(&self, folder: &str) -> bool {
+    pub fn has_some_in(&self, folder: &str) -> bool {
         let mut after = self.paths.range::<str, _>((Bound::Excluded(folder), Bound::Unbounded));
         folder.ends_with('/') && after.next().is_some_and(|path| path.starts_with(folder))
     }
@@ -62,17 +62,6 @@ impl Slots {
     /// The untracked paths that are the user's or the driver's, and are neither committed nor deleted.
     pub fn spared<'a>(&self, slot: SlotId, status: &'a Status) -> Vec<&'a str> {
         status.untracked.iter().map(String::as_str).filter(|path| self.is_precious(slot, path)).collect()
-    }
-
-    /// The slot's status, in which no untracked folder hides a precious file.
-    pub async fn status(&self, slot: SlotId) -> Result<Status> {
-        let git = self.git(slot);
-        let mut status = git.status().await?;
-        let is_mixed = |path: &mut String| slot == SlotId::FIRST && self.precious.has_some_in(path);
-        for folder in status.untracked.extract_if(.., is_mixed).collect::<Vec<_>>() {
-            status.untracked.extend(git.untracked_under(&folder).await?);
-        }
-        Ok(status)
     }
 
     /// Whether a file that git tracks now was the user's first. What a job put into an ignored folder was not.

@@ -20,7 +20,6 @@ impl Slots {
     /// Saves the changes of `status`, drops them, and returns the status after that.
     pub async fn reset(&self, slot: SlotId, status: Status) -> Result<Status> {
         let git = self.git(slot);
-        self.forget_status(slot);
         let lane = status.branch.as_ref().and_then(|branch| self.names.lane_of(&Names::branch_ref(branch)));
         let why = format!("Uncommitted changes in slot {slot}");
         let spared = self.spared(slot, &status);
@@ -49,7 +48,7 @@ impl Slots {
                 status.untracked.iter().map(String::as_str).filter(|it| !spared.contains(it)).collect();
             git.delete_untracked(&untracked).await?;
         }
-        let mut after = self.status(slot).await?;
+        let mut after = self.look(slot).await?;
         self.set_aside_untracked(slot, &after)?;
         after.untracked.retain(|path| self.is_precious(slot, path));
         Ok(after)
@@ -93,12 +92,12 @@ impl Slots {
         let git_dir = self.git(slot).git_dir()?;
         let branch = lane.map(|lane| self.common.join(format!("{}.lock", Names::branch_ref(&self.names.branch(lane)))));
         for lock in [git_dir.join("index.lock"), git_dir.join("HEAD.lock")].into_iter().chain(branch) {
-            for _ in 0..LOCK_LOOKS {
-                if lock.exists() {
-                    tokio::time::sleep(Duration::from_millis(50)).await;
-                }
+            let mut looks = 0;
+            while looks < LOCK_LOOKS && lock.exists() {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                looks += 1;
             }
-            if std::fs::remove_file(&lock).is_ok() {
+            if looks == LOCK_LOOKS && std::fs::remove_file(&lock).is_ok() {
                 (self.report)(Event::note(
                     lane,
                     format!("cleared {}, which a git that was ended left behind", lock.display()),

@@ -1,16 +1,17 @@
 //! Making slots, adopting them, and leaving alone what is in their way.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::enter::Seen;
 use super::owner::registered_git_dir;
 use super::precious::Precious;
 use super::reset::ASIDE;
+use super::sight::Sight;
 use super::{Marker, Names, Owner, Remover, Salvage};
 use crate::engine::{Event, Run, Sha, SlotId, digest};
 use crate::git::{Git, Repository};
@@ -29,7 +30,7 @@ pub struct Slots {
     pub(super) owner: Owner,
     pub(super) salvage: Salvage,
     pub(super) report: Rc<dyn Fn(Event)>,
-    pub(super) seen: RefCell<BTreeMap<SlotId, Seen>>,
+    pub(super) sight: RefCell<Sight>,
     /// Branches that were made or found, so that a new one can be made without asking first.
     pub(super) branches: RefCell<BTreeSet<String>>,
     /// What git ignored in slot 1 at the start. It is the user's, whatever a ticket does to `.gitignore`.
@@ -59,6 +60,11 @@ pub fn slots_folder(repository: &Repository, setting: &Path, revision: &str) -> 
     folder.join(format!("{name}-{}", &repository[..8])).join(&run[..8])
 }
 
+/// An estimate of the time to make a slot and to remove it: some git commands, and each file written and deleted.
+pub fn slot_time(git: &Git) -> Duration {
+    Duration::from_millis(100) + Duration::from_micros(100) * git.tracked_files()
+}
+
 /// The number in the name of a slot's folder.
 pub fn slot_number(path: &Path) -> Option<SlotId> {
     path.file_name()?.to_str()?.strip_prefix("slot-")?.parse().ok().map(SlotId)
@@ -82,7 +88,7 @@ impl Slots {
             names,
             owner: Owner { run: run.revision.clone(), pr_branch: run.pr_branch.clone() },
             report,
-            seen: RefCell::default(),
+            sight: RefCell::default(),
             branches: RefCell::default(),
             precious: Precious::default(),
             began_mid_job: run.unsettled.contains(&SlotId::FIRST),
@@ -93,14 +99,8 @@ impl Slots {
     pub fn remover(&self, run: &Run) -> Remover {
         let mut remover = Remover::new(&self.git, &self.common, &self.folder, self.owner.clone(), self.report.clone());
         remover.inherited = run.inherited_slots.iter().map(|slot| self.path(*slot)).collect();
-        let seen = self.seen.borrow();
-        remover.placed =
-            seen.iter().filter_map(|(slot, seen)| Some((self.path(*slot), seen.placed.clone()?))).collect();
+        remover.placed = self.sight.borrow().placed.iter().map(|(slot, at)| (self.path(*slot), at.clone())).collect();
         remover
-    }
-
-    pub fn folder(&self) -> &Path {
-        &self.folder
     }
 
     pub fn salvage(&self) -> &Salvage {
@@ -227,7 +227,7 @@ impl Slots {
         git.fill_worktree().await?;
         self.git.unlock_worktree(git.worktree()).await?;
         self.mark(slot, &git.git_dir()?, false)?;
-        self.seen.borrow_mut().insert(slot, Seen::placed_at(commit));
+        self.sight.borrow_mut().made_anew(slot, commit);
         Ok(())
     }
 }

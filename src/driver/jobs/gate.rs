@@ -150,7 +150,7 @@ pub async fn run(
     let began = Instant::now();
     let status = match slot::enter(context, lane, place, stop).await?.status {
         Some(status) => status,
-        None => context.slots.git(place.slot).status().await?,
+        None => context.slots.look(place.slot).await?,
     };
     let record = Record::start(context, lane, "gate", &place.commit)?;
     let mut gate = Gate { context, lane, place, stop, record, status, runs: 0, flaked: false };

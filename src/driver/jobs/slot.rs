@@ -72,8 +72,6 @@ pub struct Stay<'a> {
 impl<'a> Stay<'a> {
     pub async fn begin(context: &'a Context, lane: Lane, place: &'a Place) -> Attempted<Self> {
         context.guard.mend().await?;
-        // If the stay is cut short, nobody looks at the slot afterwards.
-        context.slots.forget_status(place.slot);
         Ok(Self { context, lane, place, hidden: hidden_files(context, place).await?, visit: context.guard.visit() })
     }
 

@@ -55,7 +55,7 @@ pub async fn check_out_existing(repository: &Repository, branch: &str) -> Result
             .hint("use one such as spec/export"));
     }
     if git.find_ref(&name).await?.is_some() {
-        return git.switch(Target::Branch(branch)).await;
+        return git.switch(Target::Branch(branch)).await.map(drop);
     }
     let listing = match repository.origin() {
         Some(_) => git.list_origin(vec![name.clone()]).await.unwrap_or_default(),

@@ -24,7 +24,7 @@ use crate::problem::{AboutFile, Problem, Result};
 use crate::process::{Masker, Supervisor};
 use crate::store::{self, Paths, RunLock, StateFile, Stored};
 use crate::ui::Journal;
-use crate::workspace::{Names, Slots, slots_folder};
+use crate::workspace::{Names, Slots, slot_time, slots_folder};
 
 fn guard(repository: &Repository, paths: &Paths, after_crash: bool, journal: Rc<Journal>) -> Result<Rc<Guard>> {
     std::fs::create_dir_all(&paths.backup).about(&paths.backup)?;
@@ -245,6 +245,7 @@ fn policy(settings: &Settings, roster: &Roster, repository: &Repository, supervi
         gate_jobs: settings.gate_jobs.unwrap_or(settings.parallel),
         eager: settings.eager,
         spare_first_slot: settings.launch.sandbox,
+        slot_time: signed(slot_time(&repository.git)),
         push: settings.pushes(),
         forge: checks::forge(repository, settings, supervisor).is_some(),
         draft_on_block: settings.draft_on_block,

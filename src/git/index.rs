@@ -1,4 +1,5 @@
-//! Tracked files whose edits `git status` does not show: those marked `assume-unchanged` or `skip-worktree`.
+//! The index, and the tracked files whose edits `git status` does not show: those marked `assume-unchanged` or
+//! `skip-worktree`.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -13,11 +14,21 @@ impl Git {
     /// In a `sparse` checkout `skip-worktree` is git's own, and git drops it from a file that is there.
     /// `sample` is any object name of the repository.
     pub async fn hidden_files(&self, sparse: bool, sample: &Sha) -> Result<BTreeSet<String>> {
-        let index = self.git_dir().map(|git_dir| git_dir.join("index"));
-        if index.is_err() || index.is_ok_and(|index| has_no_marks(&index, sample.len() / 2).unwrap_or(false)) {
+        if self.git_dir().is_err() || self.is_plain(sample) {
             return Ok(BTreeSet::new());
         }
         self.list_hidden(sparse).await
+    }
+
+    /// True only if the index holds no marked file and no submodule. It spares a git process around every job.
+    pub(super) fn is_plain(&self, sample: &Sha) -> bool {
+        self.git_dir().is_ok_and(|git_dir| has_plain_entries(&git_dir.join("index"), sample.len() / 2).unwrap_or(false))
+    }
+
+    /// How many entries the index has, or 0 if that cannot be told.
+    pub fn tracked_files(&self) -> u32 {
+        let index = self.git_dir().ok().and_then(|git_dir| File::open(git_dir.join("index")).ok());
+        index.and_then(|mut index| read_header(&mut index).ok()).map_or(0, |(_, entries)| entries)
     }
 
     pub(super) async fn list_hidden(&self, sparse: bool) -> Result<BTreeSet<String>> {
@@ -45,20 +56,27 @@ impl Git {
     }
 }
 
-/// Spares a git process around every job. True only for a whole index of version 2, which cannot hold
-/// `skip-worktree`, with no entry assumed valid. See gitformat-index(5).
-fn has_no_marks(index: &Path, hash_length: usize) -> io::Result<bool> {
+/// The version of an index, and its number of entries.
+fn read_header(index: &mut impl Read) -> io::Result<(u32, u32)> {
+    let mut header = [[0; 4]; 3];
+    index.read_exact(header.as_flattened_mut())?;
+    Ok((u32::from_be_bytes(header[1]), u32::from_be_bytes(header[2])))
+}
+
+/// True only for a whole index of version 2, which cannot hold `skip-worktree`, with no submodule and no entry
+/// assumed valid. See gitformat-index(5).
+fn has_plain_entries(index: &Path, hash_length: usize) -> io::Result<bool> {
+    const SUBMODULE: [u8; 4] = 0o160000_u32.to_be_bytes();
     const ASSUME_VALID: u16 = 0x8000;
     const NAME_LENGTH: u16 = 0x0fff;
-    let (mut file, mut header) = (BufReader::new(File::open(index)?), [0; 12]);
-    file.read_exact(&mut header)?;
-    let [b'D', b'I', b'R', b'C', 0, 0, 0, 2, count @ ..] = header else { return Ok(false) };
-    let before_name = 40 + hash_length as i64 + 2;
-    for _ in 0..u32::from_be_bytes(count) {
-        let mut flags = [0; 2];
-        file.seek_relative(before_name - 2).and_then(|()| file.read_exact(&mut flags))?;
-        let flags = u16::from_be_bytes(flags);
-        if flags & ASSUME_VALID != 0 || flags & NAME_LENGTH == NAME_LENGTH {
+    let mut file = BufReader::with_capacity(1 << 16, File::open(index)?);
+    let (2, entries) = read_header(&mut file)? else { return Ok(false) };
+    let mut fields = vec![0; 40 + hash_length + 2];
+    let before_name = fields.len() as i64;
+    for _ in 0..entries {
+        file.read_exact(&mut fields)?;
+        let flags = u16::from_be_bytes([fields[fields.len() - 2], fields[fields.len() - 1]]);
+        if fields[24..28] == SUBMODULE || flags & ASSUME_VALID != 0 || flags & NAME_LENGTH == NAME_LENGTH {
             return Ok(false);
         }
         let padded = (before_name + i64::from(flags & NAME_LENGTH) + 8) / 8 * 8;

@@ -1,0 +1,187 @@
+//! What the driver and a shim say over the socket that is the shim's standard input.
+//!
+//! A job travels here and not in the shim's arguments, so that a job's `pkill -f server` cannot match its own shim.
+
+use std::ffi::OsString;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, recv,
+    recvmsg, sendmsg,
+};
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Interest};
+use tokio::net::UnixStream;
+
+use super::{Command, Exit, Input};
+
+pub const SHIM_FLAG: &str = "--supervise-jobs";
+const ROOM_FOR_OUTPUTS: usize = rustix::cmsg_space!(ScmRights(2));
+
+pub struct Order {
+    pub command: Command,
+    pub presence: Option<PathBuf>,
+    /// Descendants outlive a main process that succeeded.
+    pub serves: bool,
+    pub grace: Duration,
+}
+
+/// To a shim that has a job, as one byte.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Request {
+    /// End it with the grace, as end of file does.
+    Stop,
+    Hurry,
+}
+
+/// From the shim, one a line.
+#[derive(Serialize, Deserialize)]
+pub enum Report {
+    NotStarted {
+        errno: Option<i32>,
+        message: String,
+    },
+    Started {
+        group: i32,
+    },
+    /// The main process succeeded and its descendants live on.
+    Serving,
+    /// Nothing is left.
+    Ended {
+        exit: Exit,
+        takes_more: bool,
+    },
+}
+
+/// An order is one byte that carries the job's stdout and stderr, this line, and the input's bytes.
+/// Paths are `OsString`, which need not be UTF-8.
+#[derive(Serialize, Deserialize)]
+struct Header {
+    argv: Vec<OsString>,
+    cwd: OsString,
+    env: Vec<(OsString, Option<OsString>)>,
+    input_file: Option<OsString>,
+    input_length: Option<usize>,
+    limit: Duration,
+    presence: Option<OsString>,
+    serves: bool,
+    grace: Duration,
+}
+
+/// Either end of the socket.
+#[derive(Debug)]
+pub struct Lifeline {
+    socket: BufReader<UnixStream>,
+    /// What a read that was cancelled had got of a report.
+    line: Vec<u8>,
+}
+
+impl Lifeline {
+    pub fn new(socket: std::os::unix::net::UnixStream) -> io::Result<Self> {
+        socket.set_nonblocking(true)?;
+        Ok(Self { socket: BufReader::new(UnixStream::from_std(socket)?), line: Vec::new() })
+    }
+
+    /// Each job has pipes of its own, so that nothing which still holds an earlier one's can write into its log.
+    pub async fn send_order(&mut self, order: &Order, outputs: [BorrowedFd<'_>; 2]) -> io::Result<()> {
+        let Order { command, presence, serves, grace } = order;
+        let (input_file, input) = match &command.input {
+            Input::Nothing => (None, None),
+            Input::Bytes(bytes) => (None, Some(bytes.as_slice())),
+            Input::File(file) => (Some(file.into()), None),
+        };
+        let header = line(&Header {
+            argv: command.argv.clone(),
+            cwd: command.cwd.clone().into(),
+            env: command.env.clone(),
+            input_file,
+            input_length: input.map(<[u8]>::len),
+            limit: command.limit,
+            presence: presence.clone().map(Into::into),
+            serves: *serves,
+            grace: *grace,
+        })?;
+        let (socket, bytes) = (self.socket.get_ref(), [b"\0", &header[..], input.unwrap_or_default()].concat());
+        let send = || {
+            let mut room = [MaybeUninit::uninit(); ROOM_FOR_OUTPUTS];
+            let mut carried = SendAncillaryBuffer::new(&mut room);
+            carried.push(SendAncillaryMessage::ScmRights(&outputs));
+            Ok(sendmsg(socket, &[IoSlice::new(&bytes)], &mut carried, SendFlags::empty())?)
+        };
+        let sent = socket.async_io(Interest::WRITABLE, send).await?;
+        self.socket.write_all(&bytes[sent..]).await
+    }
+
+    pub async fn receive_order(&mut self) -> io::Result<(Order, [OwnedFd; 2])> {
+        let outputs = self.receive_outputs().await?;
+        let mut line = Vec::new();
+        self.socket.read_until(b'\n', &mut line).await?;
+        let Header { argv, cwd, env, input_file, input_length, limit, presence, serves, grace } =
+            serde_json::from_slice(&line)?;
+        let input = match input_length {
+            Some(length) => {
+                let mut bytes = vec![0; length];
+                self.socket.read_exact(&mut bytes).await?;
+                Input::Bytes(bytes)
+            }
+            None => input_file.map_or(Input::Nothing, |file| Input::File(file.into())),
+        };
+        let command = Command { argv, cwd: cwd.into(), env, input, limit };
+        Ok((Order { command, presence: presence.map(Into::into), serves, grace }, outputs))
+    }
+
+    async fn receive_outputs(&self) -> io::Result<[OwnedFd; 2]> {
+        let socket = self.socket.get_ref();
+        let receive = || {
+            let mut room = [MaybeUninit::uninit(); ROOM_FOR_OUTPUTS];
+            let mut carried = RecvAncillaryBuffer::new(&mut room);
+            recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut carried, RecvFlags::empty())?;
+            Ok(match carried.drain().next() {
+                Some(RecvAncillaryMessage::ScmRights(outputs)) => outputs.collect(),
+                _ => Vec::new(),
+            })
+        };
+        let outputs = socket.async_io(Interest::READABLE, receive).await?;
+        outputs.iter().try_for_each(|output| fcntl_setfd(output, FdFlags::CLOEXEC))?;
+        outputs.try_into().map_err(|_| io::ErrorKind::UnexpectedEof.into())
+    }
+
+    /// A shim that has just ended no longer listens, which is no failure.
+    pub async fn request(&mut self, request: Request) {
+        let _ = self.socket.write_u8(request as u8).await;
+    }
+
+    /// `None` once the driver is gone.
+    pub async fn receive_request(&mut self) -> Option<Request> {
+        let byte = self.socket.read_u8().await.ok()?;
+        Some(if byte == Request::Hurry as u8 { Request::Hurry } else { Request::Stop })
+    }
+
+    /// A dead driver hears nothing, and the clean-up goes on.
+    pub async fn report(&mut self, report: &Report) {
+        let _ = self.socket.write_all(&line(report).unwrap_or_default()).await;
+    }
+
+    /// `None` once the shim is gone. Safe to cancel.
+    pub async fn receive_report(&mut self) -> Option<Report> {
+        self.socket.read_until(b'\n', &mut self.line).await.ok()?;
+        serde_json::from_slice(&std::mem::take(&mut self.line)).ok()
+    }
+
+    /// Whether the other end has said something or has gone. Asks the system itself, which tokio may lag behind.
+    pub fn has_news(&self) -> bool {
+        let peeked = recv(self.socket.get_ref(), &mut [0], RecvFlags::PEEK);
+        !self.socket.buffer().is_empty() || peeked != Err(rustix::io::Errno::AGAIN)
+    }
+}
+
+fn line(message: &impl Serialize) -> io::Result<Vec<u8>> {
+    let mut bytes = serde_json::to_vec(message)?;
+    bytes.push(b'\n');
+    Ok(bytes)
+}
