@@ -13,15 +13,11 @@ pub(super) async fn run(invocation: &Invocation) -> Result<Exit, Problems> {
     if saved.is_empty() {
         ui::print("Nothing has been salvaged in this repository.\n");
     }
-    for found in &saved {
+    for (found, why) in &saved {
         // A worktree of its own overwrites nothing, and suits a submodule's files too.
         let folder = repository.root.with_file_name(format!("salvaged-{}", found.commit.short()));
-        let (folder, name) = (shell_word(&folder.to_string_lossy()), shell_word(&found.name));
-        ui::print(format!(
-            "{}\n  {}\n  git worktree add --detach {folder} {name}\n",
-            found.name,
-            one_line(&found.subject)
-        ));
+        let (folder, name) = (shell_word(&folder.to_string_lossy()), shell_word(&found.reference));
+        ui::print(format!("{}\n  {}\n  git worktree add --detach {folder} {name}\n", found.reference, one_line(why)));
     }
     Ok(Exit::Done)
 }

@@ -1,30 +1,14 @@
-//! Refs, commits and the differences between them.
+//! Commits and the differences between them.
 
 use std::collections::{BTreeMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
-use std::path::PathBuf;
+use std::time::Duration;
 
 use super::{Author, Git, parse_sha};
 use crate::engine::{Blob, Sha};
 use crate::plan::TicketId;
 use crate::problem::{Problem, Result};
 use crate::text::one_line;
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Ref {
-    pub name: String,
-    pub commit: Sha,
-    /// The worktree that has it checked out.
-    pub worktree: Option<PathBuf>,
-    pub subject: String,
-}
-
-/// One part of a transaction. Each names the value that the ref must have.
-pub enum RefEdit<'a> {
-    Create(&'a str, &'a Sha),
-    Move { name: &'a str, from: &'a Sha, to: &'a Sha },
-    Delete(&'a str, &'a Sha),
-}
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Change {
@@ -116,70 +100,12 @@ impl Change {
     }
 }
 
-const COMMIT_FORMAT: &str = "--format=%H %T %P%x00%an%x00%ae%x00%aI%x00%B";
+const COMMIT_FORMAT: &str = "--format=%H %T %P%x00%an%x00%ae%x00%ad%x00%B";
 /// Up to this many commits in a line, asking for each is quicker than starting `git log`.
 const SHORT_LINE: usize = 10;
 const RAW: [&str; 6] = ["--raw", "-z", "--no-abbrev", "--no-renames", "--ignore-submodules=none", "--no-relative"];
 
 impl Git {
-    /// The commit that `name` names, if any.
-    pub async fn resolve(&self, name: &str) -> Result<Option<Sha>> {
-        self.peel(name, "commit").await
-    }
-
-    async fn peel(&self, name: &str, kind: &str) -> Result<Option<Sha>> {
-        let question = format!("{}^{{{kind}}}\n", name.replace('\n', " "));
-        let answer = self.call(["cat-file", "--batch-check=%(objectname)"]).ask(&question, "\n").await?;
-        Ok(answer.parse().ok())
-    }
-
-    /// The refs with these full names, or under them.
-    pub async fn refs(&self, names: &[&str]) -> Result<Vec<Ref>> {
-        let format = "--format=%(refname)%00%(objectname)%00%(worktreepath)%00%(subject)%00";
-        let listing = self.call(["for-each-ref", format]).args(names).text().await?;
-        let fields: Vec<_> = listing.split('\0').collect();
-        let parse = |[name, commit, worktree, subject]: &[&str; 4]| {
-            let worktree = (!worktree.is_empty()).then(|| worktree.into());
-            Ok(Ref {
-                name: name.trim_start().to_owned(),
-                commit: parse_sha(commit)?,
-                worktree,
-                subject: (*subject).to_owned(),
-            })
-        };
-        fields.as_chunks().0.iter().map(parse).collect()
-    }
-
-    pub async fn find_ref(&self, name: &str) -> Result<Option<Ref>> {
-        Ok(self.refs(&[name]).await?.into_iter().find(|found| found.name == name))
-    }
-
-    /// All of the edits, or none.
-    pub async fn edit_refs(&self, why: &str, edits: &[RefEdit<'_>]) -> Result<()> {
-        let line = |edit: &RefEdit| match edit {
-            RefEdit::Create(name, to) => format!("create {name} {to}\n"),
-            RefEdit::Move { name, from, to } => format!("update {name} {to} {from}\n"),
-            RefEdit::Delete(name, at) => format!("delete {name} {at}\n"),
-        };
-        let call = self.call(["update-ref", "--create-reflog", "-m", &format!("implement-spec: {why}"), "--stdin"]);
-        call.input(edits.iter().map(line).collect::<String>()).slow_if(self.has_hooks()).run().await
-    }
-
-    /// For a ref of the driver's own. Its reflog keeps what it pointed at before.
-    pub async fn set_ref(&self, name: &str, commit: &Sha) -> Result<()> {
-        self.call(["update-ref", "--create-reflog", "-m", "implement-spec", name, commit]).run().await
-    }
-
-    /// Also in a worktree that has it checked out.
-    pub async fn rename_branch(&self, from: &str, to: &str) -> Result<()> {
-        self.call(["branch", "-m", "--", from, to]).run().await
-    }
-
-    pub async fn is_branch_name(&self, name: &str) -> Result<bool> {
-        Ok(!name.starts_with('-')
-            && self.call(["check-ref-format", &format!("refs/heads/{name}")]).answer().await?.is_some())
-    }
-
     /// False too when `commit` does not exist.
     pub async fn holds(&self, head: &Sha, commit: &Sha) -> Result<bool> {
         if head == commit {
@@ -230,7 +156,7 @@ impl Git {
             if next == from {
                 return Ok(Range { commits: line.into_iter().rev().collect() });
             }
-            let answer = self.ask_diff_tree(&["--always", "--no-notes", COMMIT_FORMAT], next).await?;
+            let answer = self.ask_diff_tree(&["--always", "--no-notes", "--date=raw", COMMIT_FORMAT], next).await?;
             let Some(commit) = parse_commits(&answer)?.pop() else { break };
             line.push(commit);
         }
@@ -239,7 +165,7 @@ impl Git {
     }
 
     async fn read_log(&self, options: &[&str], revisions: &[&str]) -> Result<Vec<Commit>> {
-        let call = self.call(["log", "--topo-order", "--reverse", "--no-notes", COMMIT_FORMAT]);
+        let call = self.call(["log", "--topo-order", "--reverse", "--no-notes", "--date=raw", COMMIT_FORMAT]);
         parse_commits(&call.args(options).args(revisions).args(["--"]).text().await?)
     }
 
@@ -247,7 +173,9 @@ impl Git {
     async fn ask_diff_tree(&self, options: &[&str], objects: &str) -> Result<String> {
         // Git repeats a line that names no object, which marks the end. No path or message can guess this one.
         let end = format!("end {:x}\n", RandomState::new().hash_one(()));
-        self.call(["diff-tree", "--stdin", "-r"]).args(RAW).args(options).ask(&format!("{objects}\n{end}"), &end).await
+        let call = self.call(["diff-tree", "--stdin", "-r"]).args(RAW).args(options);
+        let answer = call.asking(format!("{objects}\n{end}"), &end, Duration::MAX).text().await?;
+        Ok(answer.trim_end_matches(end.trim_end()).to_owned())
     }
 
     /// Between two commits or trees.
@@ -261,10 +189,8 @@ impl Git {
     }
 
     async fn diff_with(&self, options: &[&str], from: &Sha, to: &Sha) -> Result<Vec<Change>> {
-        let tree = async |name: &Sha| {
-            self.peel(name, "tree").await?.ok_or_else(|| Problem::new(format!("git has no commit or tree {name}")))
-        };
-        let answer = self.ask_diff_tree(options, &format!("{} {}", tree(from).await?, tree(to).await?)).await?;
+        let trees = format!("{} {}", self.tree_of(from).await?, self.tree_of(to).await?);
+        let answer = self.ask_diff_tree(options, &trees).await?;
         // The first line repeats the question, unless git could not read a tree.
         let unreadable = || Problem::new(format!("git cannot compare {from} with {to}"));
         let fields: Vec<_> = answer.split_once('\n').ok_or_else(unreadable)?.1.split('\0').collect();

@@ -2,24 +2,29 @@
 
 mod bulk;
 mod checkout;
+mod commit;
 mod guard;
 mod history;
 mod holdings;
 mod index;
 mod objects;
+mod refs;
 mod remote;
 mod repository;
 mod status;
 
+use std::cell::Cell;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
 pub use checkout::{Target, Worktree};
+pub use commit::Author;
+use commit::Identity;
 pub use guard::{Guard, Undone, Visit};
-pub use history::{Change, Commit, Range, Ref, RefEdit};
-pub use objects::{Author, MergedTree};
+pub use history::{Change, Commit, Range};
+pub use refs::{Ref, RefEdit};
 pub use remote::{Listing, RemoteFailure};
 pub use repository::Repository;
 pub use status::{Operation, Status};
@@ -72,6 +77,8 @@ const OVERRIDES: [&str; 9] = [
     "submodule.recurse=false",
 ];
 
+/// Git reads the clock once in a process, so what it says of the time holds for this long.
+const SAME_TIME: Duration = Duration::from_secs(1);
 /// How long a lock that another git holds is waited for.
 const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -95,6 +102,7 @@ struct Shared {
     program: PathBuf,
     /// The worktree that the command was started in. It outlasts the others, so a git may wait there for questions.
     home: PathBuf,
+    common: PathBuf,
     supervisor: Supervisor,
     stop: CancellationToken,
     limit: Duration,
@@ -103,6 +111,7 @@ struct Shared {
     signs: bool,
     has_hooks: bool,
     guard: Option<Rc<Guard>>,
+    identity: Rc<Cell<Option<Identity>>>,
 }
 
 impl Git {
@@ -141,8 +150,8 @@ impl Git {
     }
 
     fn call<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Call<'_> {
-        Call { git: self, args: Vec::new(), config: Vec::new(), env: Vec::new(), input: Input::Nothing, slow: false }
-            .args(args)
+        let (config, env, input) = (Vec::new(), Vec::new(), Input::Nothing);
+        Call { git: self, args: Vec::new(), config, env, input, slow: false, answer_ends: None }.args(args)
     }
 }
 
@@ -154,6 +163,8 @@ struct Call<'a> {
     env: Vec<(OsString, Option<OsString>)>,
     input: Input,
     slow: bool,
+    /// How the answer to the input ends, and for how long the same process may be asked again.
+    answer_ends: Option<(&'a str, Duration)>,
 }
 
 impl<'a> Call<'a> {
@@ -188,6 +199,13 @@ impl<'a> Call<'a> {
         self
     }
 
+    /// For a command that answers its input piece by piece, and so need not be started for each question.
+    fn asking(mut self, question: impl Into<Vec<u8>>, end: &'a str, lifespan: Duration) -> Self {
+        let stays = self.git.worktree == self.git.shared.home;
+        self.answer_ends = Some((end, if stays { lifespan } else { Duration::ZERO }));
+        self.input(question)
+    }
+
     /// It may run a hook, a signer, a filter or the network, so it is supervised like any job.
     fn slow(self) -> Self {
         self.slow_if(true)
@@ -218,42 +236,22 @@ impl<'a> Call<'a> {
         let shared = &self.git.shared;
         let (mut waited, mut pause) = (Duration::ZERO, Duration::from_millis(20));
         loop {
-            self.mend_config().await?;
-            let output = match self.slow {
-                true => shared.supervisor.capture(self.command(), &shared.stop).await,
-                false => shared.supervisor.quick(self.command()).await,
+            if let Some(guard) = &shared.guard {
+                Box::pin(guard.mend_config()).await?;
+            }
+            let output = match (self.slow, self.answer_ends) {
+                (true, _) => shared.supervisor.capture(self.command(), &shared.stop).await,
+                (false, None) => shared.supervisor.quick(self.command()).await,
+                (false, Some((end, lifespan))) => shared.supervisor.ask(self.command(), end.as_bytes(), lifespan).await,
             };
-            let output = output.map_err(|error| self.cannot_run(error))?;
+            let output = output
+                .map_err(|error| Problem::new(format!("git cannot run in {}: {error}", self.git.worktree.display())))?;
             if output.exit.success() || !met_a_lock(&output) || waited >= LOCK_PATIENCE {
                 return if matches!(output.exit, Exit::Code(_)) { Ok(output) } else { Err(self.failure(&output)) };
             }
             tokio::time::sleep(pause).await;
             (waited, pause) = (waited + pause, (pause * 2).min(Duration::from_millis(500)));
         }
-    }
-
-    /// For a command that reads questions from its input. Returns the answer without its `end`.
-    async fn ask(self, question: &str, end: &str) -> Result<String> {
-        self.mend_config().await?;
-        let Git { shared, worktree } = self.git;
-        let is_whole = |answer: &[u8]| answer.ends_with(end.as_bytes());
-        let asked = shared.supervisor.ask(self.command(), question.as_bytes(), is_whole, *worktree == shared.home);
-        let output = asked.await.map_err(|error| self.cannot_run(error))?;
-        match output.stdout.strip_suffix(end.as_bytes()).filter(|_| output.exit.success()) {
-            Some(answer) => Ok(String::from_utf8_lossy(answer).into_owned()),
-            None => Err(self.failure(&output)),
-        }
-    }
-
-    async fn mend_config(&self) -> Result<()> {
-        match &self.git.shared.guard {
-            Some(guard) => Box::pin(guard.mend_config()).await,
-            None => Ok(()),
-        }
-    }
-
-    fn cannot_run(&self, error: std::io::Error) -> Problem {
-        Problem::new(format!("git cannot run in {}: {error}", self.git.worktree.display()))
     }
 
     fn failure(&self, output: &Output) -> Problem {

@@ -1,4 +1,4 @@
-//! Making trees and commits without touching a worktree or a ref.
+//! Making trees without touching a worktree or a ref.
 
 use std::path::{Path, PathBuf};
 
@@ -6,13 +6,6 @@ use super::{Git, parse_sha};
 use crate::engine::{Blob, Sha};
 use crate::problem::{AboutFile, Result};
 use crate::process::Exit;
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Author {
-    pub name: String,
-    pub email: String,
-    pub date: String,
-}
 
 pub struct MergedTree {
     /// With conflict markers in it, where there are conflicts.
@@ -22,27 +15,6 @@ pub struct MergedTree {
 }
 
 impl Git {
-    pub fn signs(&self) -> bool {
-        self.shared.signs
-    }
-
-    /// For commits that only keep work safe, which must not depend on a signer.
-    pub fn unsigned(&self) -> Git {
-        self.changed(|shared| shared.signs = false)
-    }
-
-    /// `tree` may be a commit, whose tree is then meant.
-    pub async fn commit(&self, tree: &Sha, parents: &[&Sha], message: &str, author: Option<&Author>) -> Result<Sha> {
-        let mut call = self.call(["commit-tree", &format!("{tree}^{{tree}}")]);
-        call = call.args(parents.iter().flat_map(|parent| ["-p", parent]));
-        // `commit-tree` does not read `commit.gpgSign`.
-        call = call.args(self.signs().then_some("-S")).slow_if(self.signs());
-        if let Some(Author { name, email, date }) = author.filter(|author| !author.name.is_empty()) {
-            call = call.env("GIT_AUTHOR_NAME", name).env("GIT_AUTHOR_EMAIL", email).env("GIT_AUTHOR_DATE", date);
-        }
-        call.input(format!("{}\n", message.replace('\0', "").trim_end())).sha().await
-    }
-
     pub async fn merge_trees(&self, ours: &Sha, theirs: &Sha) -> Result<MergedTree> {
         let call = self.call(["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs]);
         let output = call.output().await?;

@@ -42,6 +42,8 @@ impl Repository {
         let shared = Shared {
             program,
             home: root.to_owned(),
+            common: PathBuf::new(),
+            identity: Rc::default(),
             supervisor,
             stop,
             limit,
@@ -69,8 +71,9 @@ impl Repository {
         // A folder of hooks among the tracked files may have none yet.
         let has_hooks =
             repository.setting("core.hookspath").is_some() || !super::guard::hook_files(&repository.hooks).is_empty();
-        repository.git =
-            repository.git.changed(|it| (it.config, it.signs, it.has_hooks) = (identity, signs, has_hooks));
+        repository.git = repository.git.changed(|it| {
+            (it.config, it.signs, it.has_hooks, it.common) = (identity, signs, has_hooks, repository.common.clone());
+        });
         Ok(repository)
     }
 

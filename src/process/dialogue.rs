@@ -3,6 +3,7 @@
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
+use std::time::{Duration, Instant};
 
 use nix::unistd::Pid;
 use tokio::io::AsyncWriteExt;
@@ -12,7 +13,7 @@ use tokio::time::timeout;
 
 use super::command::Collected;
 use super::pipes::Pipes;
-use super::{Command, Exit, Output, Pipe, Supervisor, table};
+use super::{Command, Exit, Input, Output, Pipe, Supervisor, table};
 
 /// Dropping it closes the program's input, which ends it.
 #[derive(Debug)]
@@ -20,30 +21,28 @@ pub(super) struct Dialogue {
     child: Child,
     input: ChildStdin,
     pipes: Pipes,
+    began: Instant,
 }
 
 /// The program that runs for one command line, if any does. Questions take turns.
 pub(super) type Line = std::sync::Arc<tokio::sync::Mutex<Option<Dialogue>>>;
 
 impl Supervisor {
-    /// Writes `question` to the program, and reads until its output `is_whole`; the exit is then 0. With `again`, the
-    /// program stays for the next question to the same command. A question must be safe to ask twice.
-    pub async fn ask(
-        &self,
-        command: Command,
-        question: &[u8],
-        is_whole: impl Fn(&[u8]) -> bool,
-        again: bool,
-    ) -> io::Result<Output> {
-        let line = if again { self.line(&command) } else { Line::default() };
+    /// Writes the command's input to the program, and reads until its output ends with `end`; the exit is then 0.
+    /// A program that is not older than `lifespan` is used again. The input must be safe to send twice.
+    pub async fn ask(&self, command: Command, end: &[u8], lifespan: Duration) -> io::Result<Output> {
+        let line = if lifespan.is_zero() { Line::default() } else { self.line(&command) };
         let mut kept = line.lock().await;
+        if let Some(old) = kept.take_if(|dialogue| dialogue.began.elapsed() > lifespan) {
+            old.end().await;
+        }
         loop {
             // Taken out, so that a caller who gives up halfway leaves no stale answer for the next.
             let (earlier, start) = (kept.take(), || Dialogue::start(&command).map_err(|it| command.cannot_start(it)));
             let was_kept = earlier.is_some();
             let mut dialogue = earlier.map_or_else(start, Ok)?;
-            let (output, is_alive) = dialogue.ask(&command, question, &is_whole).await?;
-            match (is_alive, again) {
+            let (output, is_alive) = dialogue.ask(&command, end).await?;
+            match (is_alive, !lifespan.is_zero()) {
                 (true, true) => *kept = Some(dialogue),
                 (true, false) => dialogue.end().await,
                 // Somebody may have ended it while it waited.
@@ -61,24 +60,20 @@ impl Dialogue {
         child.process_group(0).stdin(Stdio::piped()).stdout(out).stderr(err);
         let mut child = tokio::process::Command::from(child).spawn()?;
         let input = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
-        Ok(Self { child, input, pipes })
+        Ok(Self { child, input, pipes, began: Instant::now() })
     }
 
     /// Also says whether the program answered and lives on.
-    async fn ask(
-        &mut self,
-        command: &Command,
-        question: &[u8],
-        is_whole: impl Fn(&[u8]) -> bool,
-    ) -> io::Result<(Output, bool)> {
+    async fn ask(&mut self, command: &Command, end: &[u8]) -> io::Result<(Output, bool)> {
+        let Input::Bytes(question) = &command.input else { return Err(io::ErrorKind::InvalidInput.into()) };
         let (mut collected, answered) = (Collected::default(), Notify::new());
         let mut sink = |pipe, bytes: &[u8]| {
             collected.push(pipe, bytes);
-            if pipe == Pipe::Out && is_whole(collected.stdout()) {
+            if pipe == Pipe::Out && collected.stdout().ends_with(end) {
                 answered.notify_one();
             }
         };
-        let Self { child, input, pipes } = self;
+        let Self { child, input, pipes, .. } = self;
         let leader = child.id().map(|id| Pid::from_raw(id.cast_signed()));
         let exchange = async {
             // If it has died, its exit says more than this error.

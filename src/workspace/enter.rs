@@ -206,8 +206,7 @@ impl Slots {
     pub async fn move_pr_branch(&self, lane: Lane, from: &Sha, to: &Sha, retire: Option<&Sha>) -> Result<Sha> {
         let (pr_name, own_name) = (self.names.pr_ref(), Names::branch_ref(&self.names.branch(lane)));
         let _turn = self.turn.lock().await;
-        let refs = self.git.refs(&[&pr_name, &own_name]).await?;
-        let Some(pr) = refs.iter().find(|found| found.name == pr_name) else {
+        let Some(pr) = &self.git.find_ref(&pr_name).await? else {
             let branch = &self.names.pr_branch;
             return Err(
                 Problem::new(format!("the PR branch {branch} is gone")).hint(format!("git branch {branch} {from}"))
@@ -225,7 +224,7 @@ impl Slots {
             }
             edits.push(RefEdit::Move { name: &pr_name, from, to });
         }
-        if let Some((own, retire)) = refs.iter().find(|found| found.name == own_name).zip(retire) {
+        if let Some((own, retire)) = self.git.find_ref(&own_name).await?.as_ref().zip(retire) {
             if own.commit == *retire && self.release(own).await?.is_none() {
                 edits.push(RefEdit::Delete(&own_name, retire));
             } else {
@@ -236,7 +235,7 @@ impl Slots {
             }
         }
         if !edits.is_empty()
-            && let Err(problem) = self.git.edit_refs(&format!("land {lane}"), &edits).await
+            && let Err(problem) = self.git.edit_refs("land", &edits).await
         {
             return self.git.resolve(&pr_name).await?.filter(|tip| *tip != pr.commit).ok_or(problem);
         }

@@ -23,5 +23,5 @@ pub use names::Names;
 pub use owner::{Marker, Owner};
 pub use promotion::ChangeSet;
 pub use removal::{Fate, Plan, Removal, Remover};
-pub use salvage::{Salvage, Saved};
+pub use salvage::Salvage;
 pub use slots::{Claim, Slots, slot_number, slot_time, slots_folder};

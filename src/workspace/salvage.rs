@@ -26,9 +26,19 @@ impl Salvage {
         Self { git: git.unsigned(), prefix: names.salvage(), report }
     }
 
-    /// What any run of the repository has saved, each run's oldest first.
-    pub async fn list(git: &Git) -> Result<Vec<Ref>> {
-        git.refs(&["refs/implement-spec/*/salvage/*"]).await
+    /// What any run of the repository has saved, each run's oldest first, and why.
+    pub async fn list(git: &Git) -> Result<Vec<(Saved, String)>> {
+        let refs = git.refs(&["refs/implement-spec/*/salvage/*"]).await?;
+        if refs.is_empty() {
+            return Ok(Vec::new());
+        }
+        let names: Vec<_> = ["--no-walk"].into_iter().chain(refs.iter().map(|found| &*found.commit)).collect();
+        let commits = git.log(&names).await?;
+        let why = |sha: &Sha| commits.iter().find(|it| it.sha == *sha).map_or("", |it| it.subject()).to_owned();
+        Ok(refs
+            .into_iter()
+            .map(|Ref { name, commit, .. }| (Saved { reference: name, commit: commit.clone() }, why(&commit)))
+            .collect())
     }
 
     /// Keeps a commit and its history.

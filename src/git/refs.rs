@@ -1,0 +1,98 @@
+//! Names: what they stand for, and moving them.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::{Git, SAME_TIME, parse_sha};
+use crate::engine::Sha;
+use crate::problem::{Problem, Result};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Ref {
+    pub name: String,
+    pub commit: Sha,
+    /// The worktree that has it checked out.
+    pub worktree: Option<PathBuf>,
+}
+
+/// One part of a transaction. Each names the value that the ref must have.
+pub enum RefEdit<'a> {
+    Create(&'a str, &'a Sha),
+    Move { name: &'a str, from: &'a Sha, to: &'a Sha },
+    Delete(&'a str, &'a Sha),
+}
+
+impl Git {
+    /// The commit that `name` names, if any.
+    pub async fn resolve(&self, name: &str) -> Result<Option<Sha>> {
+        self.peel(name, "commit").await
+    }
+
+    /// `object` is a commit, or already a tree.
+    pub(super) async fn tree_of(&self, object: &Sha) -> Result<Sha> {
+        self.peel(object, "tree").await?.ok_or_else(|| Problem::new(format!("git has no commit or tree {object}")))
+    }
+
+    async fn peel(&self, name: &str, kind: &str) -> Result<Option<Sha>> {
+        let question = format!("{}^{{{kind}}}\n", name.replace('\n', " "));
+        let call = self.call(["cat-file", "--batch-check=%(objectname)"]).asking(question, "\n", Duration::MAX);
+        Ok(call.text().await?.parse().ok())
+    }
+
+    /// The refs with these full names, or under them.
+    pub async fn refs(&self, names: &[&str]) -> Result<Vec<Ref>> {
+        let format = "--format=%(refname)%00%(objectname)%00%(worktreepath)%00";
+        let listing = self.call(["for-each-ref", format]).args(names).text().await?;
+        let fields: Vec<_> = listing.split('\0').collect();
+        let parse = |[name, commit, worktree]: &[&str; 3]| {
+            let worktree = (!worktree.is_empty()).then(|| worktree.into());
+            Ok(Ref { name: name.trim_start().to_owned(), commit: parse_sha(commit)?, worktree })
+        };
+        fields.as_chunks().0.iter().map(parse).collect()
+    }
+
+    pub async fn find_ref(&self, name: &str) -> Result<Option<Ref>> {
+        if self.may_be_checked_out(name) {
+            return Ok(self.refs(&[name]).await?.into_iter().find(|found| found.name == name));
+        }
+        Ok(self.resolve(name).await?.map(|commit| Ref { name: name.to_owned(), commit, worktree: None }))
+    }
+
+    /// False only if each worktree's HEAD is a file that names something else. See gitrepository-layout(5).
+    fn may_be_checked_out(&self, name: &str) -> bool {
+        let common = &self.shared.common;
+        let linked = common.join("worktrees").read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+        // With reftable, the file holds only a stand-in.
+        let names_it = |head: String| [name, "refs/heads/.invalid"].iter().any(|it| head.trim_end().ends_with(it));
+        linked
+            .chain([common.clone()])
+            .any(|git_dir| std::fs::read_to_string(git_dir.join("HEAD")).map_or(true, names_it))
+    }
+
+    /// All of the edits, or none.
+    pub async fn edit_refs(&self, why: &str, edits: &[RefEdit<'_>]) -> Result<()> {
+        let line = |edit: &RefEdit| match edit {
+            RefEdit::Create(name, to) => format!("create {name} {to}\n"),
+            RefEdit::Move { name, from, to } => format!("update {name} {to} {from}\n"),
+            RefEdit::Delete(name, at) => format!("delete {name} {at}\n"),
+        };
+        let transaction = format!("start\n{}commit\n", edits.iter().map(line).collect::<String>());
+        let call = self.call(["update-ref", "--create-reflog", "-m", &format!("implement-spec: {why}"), "--stdin"]);
+        call.asking(transaction, "commit: ok\n", SAME_TIME).slow_if(self.has_hooks()).run().await
+    }
+
+    /// For a ref of the driver's own. Its reflog keeps what it pointed at before.
+    pub async fn set_ref(&self, name: &str, commit: &Sha) -> Result<()> {
+        self.call(["update-ref", "--create-reflog", "-m", "implement-spec", name, commit]).run().await
+    }
+
+    /// Also in a worktree that has it checked out.
+    pub async fn rename_branch(&self, from: &str, to: &str) -> Result<()> {
+        self.call(["branch", "-m", "--", from, to]).run().await
+    }
+
+    pub async fn is_branch_name(&self, name: &str) -> Result<bool> {
+        Ok(!name.starts_with('-')
+            && self.call(["check-ref-format", &format!("refs/heads/{name}")]).answer().await?.is_some())
+    }
+}
