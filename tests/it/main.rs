@@ -29,4 +29,5 @@ mod stored;
 mod support;
 mod terminal;
 mod trust;
+mod untouched;
 mod wrap;

@@ -151,6 +151,58 @@ async fn a_flood_leaves_the_thread_to_others() {
 }
 
 #[tokio::test]
+async fn a_shim_takes_the_next_job_unless_its_own_was_stopped_or_it_was_killed() {
+    let (folder, supervisor) = (tempdir().unwrap(), supervisor());
+    let shim_of = async |rest: &str| {
+        let (stop, mut said) = (CancellationToken::new(), String::new());
+        let sink = |_, bytes: &[u8]| {
+            said += str::from_utf8(bytes).unwrap();
+            if !rest.is_empty() {
+                stop.cancel();
+            }
+        };
+        supervisor.stream(sh(&format!("echo $PPID; {rest}"), folder.path()), &stop, sink).await.unwrap();
+        Pid::from_raw(said.lines().next().unwrap().parse().unwrap())
+    };
+    let first = shim_of("").await;
+    assert_eq!([shim_of("").await, shim_of("exec sleep 600").await], [first, first]);
+    let second = shim_of("").await;
+    assert!(second != first && !is_alive(first));
+    kill(second, nix::sys::signal::SIGKILL).unwrap();
+    until("the shim died", || !is_alive(second)).await;
+    let third = shim_of("").await;
+    supervisor.dismiss().await;
+    assert!(third != second && !is_alive(third));
+}
+
+#[tokio::test]
+async fn a_script_with_no_first_line_runs() {
+    let folder = tempdir().unwrap();
+    capture(sh("echo 'echo ran $1' >script; chmod +x script", folder.path())).await;
+    assert_eq!(capture(Command::new(["./script", "it"], folder.path(), AMPLE)).await.stdout, b"ran it\n");
+}
+
+#[tokio::test]
+async fn a_program_that_answers_is_kept_and_is_replaced_when_it_dies() {
+    let (folder, supervisor) = (tempdir().unwrap(), supervisor());
+    let script = r#"while read -r line; do [ "$line" != die ] || { echo why >&2; exit 3; }; echo $$; done"#;
+    let ask = async |line: &str, lifespan| {
+        let command = sh(script, folder.path()).input(Input::Bytes(format!("{line}\n").into()));
+        supervisor.ask(command, b"\n", lifespan).await.unwrap()
+    };
+    let who = async |lifespan| {
+        Pid::from_raw(str::from_utf8(&ask("who", lifespan).await.stdout).unwrap().trim().parse().unwrap())
+    };
+    let first = who(AMPLE).await;
+    assert_eq!(who(AMPLE).await, first);
+    assert!(!is_alive(who(Duration::ZERO).await));
+    kill(first, nix::sys::signal::SIGKILL).unwrap();
+    assert_ne!(who(AMPLE).await, first);
+    let refusal = ask("die", AMPLE).await;
+    assert_eq!((refusal.exit, &*refusal.stderr), (Exit::Code(3), &b"why\n"[..]));
+}
+
+#[tokio::test]
 async fn a_dropped_job_ends() {
     let folder = tempdir().unwrap();
     let (supervisor, file) = (supervisor(), folder.path().join("pid"));
