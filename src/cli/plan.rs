@@ -5,7 +5,7 @@ use std::sync::Arc;
 use clap::Args;
 
 use super::Invocation;
-use crate::driver::start::Inputs;
+use crate::driver::start::{Inputs, built_before};
 use crate::driver::{self, Exit};
 use crate::engine::simulate::commit;
 use crate::engine::{History, Policy, State, digest};
@@ -31,11 +31,9 @@ impl Plan {
         let folder = settings.tickets_folder();
         let mut graph = plan::parse(&folder, inputs.tickets(&folder).await?)?;
 
-        let spec = settings.spec.as_ref().map(|spec| spec.display().to_string());
-        let (mut state, mut built) = (stored.map(|stored| stored.state), store::built_before(&paths));
-        if let Some(finished) = state.take_if(|state| state.is_finished() && state.run.spec != spec) {
-            built.extend(finished.landed_digests().cloned());
-        }
+        let mut state = stored.map(|stored| stored.state);
+        let finished = state.take_if(|state| state.is_finished() && state.run.spec != settings.spec_name());
+        let built = built_before(&repository, &settings, finished.as_ref(), &graph).await;
         if state.as_ref().is_none_or(State::is_blank) && graph.tickets().all(|it| built.contains(&digest(&it.text))) {
             flags.extend(["--only=planner", "--no-json"].map(str::to_owned));
             match driver::run(repository, flags, &invocation.interrupt).await? {

@@ -204,6 +204,11 @@ impl Settings {
         self.only == Some(Role::Planner)
     }
 
+    /// As a run's state names it.
+    pub fn spec_name(&self) -> Option<String> {
+        self.spec.as_ref().map(|path| path.display().to_string())
+    }
+
     pub fn tickets_folder(&self) -> PathBuf {
         self.tickets.clone().unwrap_or_else(|| ".agent/tickets".into())
     }

@@ -165,15 +165,15 @@ impl Cleaning<'_> {
                 continue;
             };
             removed.iter().for_each(|slot| stored.state.forget_slot(*slot));
+            let given_back = !is_live && self.give_back_first(&stored.state.run, &report).await?;
+            // From here on, changes in the checkout are the user's again.
+            let settled = given_back && stored.state.run.unsettled.remove(&SlotId::FIRST);
             match archive.flatten() {
-                _ if removed.is_empty() => {}
+                _ if removed.is_empty() && !settled => {}
                 Some(folder) => store::update_archived(&folder, &stored.state)?,
                 // Only a start may vouch for a recovered state, or convert the Python driver's.
                 None if stored.inherited || stored.source != Source::Own => {}
                 None => drop(file.save(&stored.state)?),
-            }
-            if !is_live {
-                self.give_back_first(&stored.state.run, &report).await?;
             }
         }
         Ok(())
@@ -241,11 +241,12 @@ impl Cleaning<'_> {
     }
 
     /// Slot 1 leaves a ticket's branch if it is clean. Its changes may be a person's, so not even force drops them.
-    async fn give_back_first(&self, run: &Run, report: &Rc<dyn Fn(Event)>) -> Result<()> {
+    /// True if it has.
+    async fn give_back_first(&self, run: &Run, report: &Rc<dyn Fn(Event)>) -> Result<bool> {
         let (git, names) = (&self.repository.git, Names::new(&run.pr_branch));
         let branch = git.current_branch().await?.filter(|it| names.lane_of(&Names::branch_ref(it)).is_some());
-        let Some(branch) = branch else { return Ok(()) };
-        let Some(commit) = git.resolve(&names.pr_ref()).await? else { return Ok(()) };
+        let Some(branch) = branch else { return Ok(false) };
+        let Some(commit) = git.resolve(&names.pr_ref()).await? else { return Ok(false) };
         let status = git.status_with_ignored().await?;
         let slots = Slots::new(self.repository, git.clone(), run, report.clone()).sparing(status.ignored.clone());
         let place = Place { slot: SlotId::FIRST, commit, head: Head::PrBranch, keep: false };
@@ -253,6 +254,7 @@ impl Cleaning<'_> {
             true => slots.enter(Lane::Final, &place).await.map(drop),
             false => Err(Obstacle::Precious(format!("it has uncommitted changes ({})", status.describe()))),
         };
+        let is_back = entered.is_ok();
         let sentence = match entered {
             Ok(()) => format!("This checkout is back on {}", run.pr_branch),
             Err(Obstacle::BranchHeld(why) | Obstacle::Precious(why)) => {
@@ -261,7 +263,7 @@ impl Cleaning<'_> {
             Err(Obstacle::Failed(problem)) => return Err(problem),
         };
         report(Event::note(None, sentence));
-        Ok(())
+        Ok(is_back)
     }
 }
 

@@ -1,24 +1,24 @@
 //! What every job of a run shares.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, VecDeque};
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ffi::OsString;
-use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+use super::environment::{Environment, in_slot};
 use super::launch::Launcher;
 use super::own_files::OwnFiles;
 use super::protect::Protected;
 use super::start::Spec;
 use crate::agent::{Prompts, Roster};
 use crate::config::Settings;
-use crate::engine::{Event, Lane, Sha, SlotId, digest};
+use crate::engine::{Event, Lane, Sha, SlotId};
 use crate::forge::{Forge, Kind};
-use crate::git::{Change, Git, Guard, Range, Repository, quiet_environment};
+use crate::git::{Change, Git, Guard, Range, Repository};
 use crate::plan::{Graph, Ticket};
 use crate::problem::Result;
 use crate::process::{Command, Masker, Services, Supervisor};
@@ -26,47 +26,9 @@ use crate::store::Paths;
 use crate::ui::Journal;
 use crate::workspace::{Names, Slots};
 
-/// What would let a job act on the forge, or on the CI job around the run.
-const WITHHELD: [&str; 23] = [
-    "GH_TOKEN",
-    "GH_ENTERPRISE_TOKEN",
-    "GITHUB_TOKEN",
-    "GITHUB_ENTERPRISE_TOKEN",
-    "GITHUB_PAT",
-    "GITHUB_ENV",
-    "GITHUB_OUTPUT",
-    "GITHUB_PATH",
-    "GITHUB_STEP_SUMMARY",
-    "ACTIONS_RUNTIME_TOKEN",
-    "ACTIONS_ID_TOKEN_REQUEST_TOKEN",
-    "GITLAB_TOKEN",
-    "GITLAB_ACCESS_TOKEN",
-    "GITLAB_PRIVATE_TOKEN",
-    "GLAB_TOKEN",
-    "GL_TOKEN",
-    "OAUTH_TOKEN",
-    "CI_JOB_TOKEN",
-    "CI_REGISTRY_PASSWORD",
-    "CI_DEPENDENCY_PROXY_PASSWORD",
-    "CI_REPOSITORY_URL",
-    "GITEA_TOKEN",
-    "BITBUCKET_TOKEN",
-];
-
-const FIRST_PORT: u32 = 10_000;
-const PORTS_PER_SLOT: u32 = 20;
-/// Keeps every port below the range that the system hands out by itself.
-const PORT_BLOCKS: u32 = 1100;
 const REMEMBERED_DIFFS: usize = 64;
 
 type Diff = (Sha, Sha, Rc<Vec<Change>>);
-pub type Environment = Vec<(OsString, Option<OsString>)>;
-
-/// The changes to the environment of every agent, gate and command of the user's.
-pub fn job_environment(settings: &Settings) -> Environment {
-    let withheld = WITHHELD.into_iter().filter(|name| !settings.pass_env.iter().any(|passed| passed == name));
-    quiet_environment().into_iter().chain(withheld.map(|name| (name.into(), None))).collect()
-}
 
 pub struct Context {
     pub settings: Settings,
@@ -86,7 +48,14 @@ pub struct Context {
     pub spec: Spec,
     pub gate: String,
     pub graph: RefCell<Arc<Graph>>,
-    pub protected: Protected,
+    /// As of the last landing.
+    pub protected: RefCell<Rc<Protected>>,
+    /// The locked files of landed tickets.
+    pub landed_locks: RefCell<Arc<BTreeSet<String>>>,
+    /// The PR branch as far as it is taken to be as a person wants it.
+    pub accepted: Sha,
+    /// A commit on the PR branch during its gate has been taken for a person's, which is done only once.
+    pub excused_a_gate: Cell<bool>,
     pub own_files: OwnFiles,
     pub forge: Option<(Kind, Forge)>,
     pub environment: Environment,
@@ -101,6 +70,10 @@ pub struct Context {
 impl Context {
     pub fn note(&self, lane: impl Into<Option<Lane>>, text: impl ToString) {
         self.journal.record(Event::note(lane, text));
+    }
+
+    pub fn protected(&self) -> Rc<Protected> {
+        self.protected.borrow().clone()
     }
 
     pub fn ticket(&self, lane: Lane) -> Option<Ticket> {
@@ -151,19 +124,4 @@ impl Context {
         diffs.truncate(REMEMBERED_DIFFS);
         diffs.push_front((from.clone(), to.clone(), changes));
     }
-}
-
-/// Tells a command which slot it runs in.
-pub fn in_slot(command: Command, folder: &Path, root: &Path, slot: SlotId, lane: Option<Lane>) -> Command {
-    command
-        .env("IMPLEMENT_SPEC_SLOT", slot.to_string())
-        .env("IMPLEMENT_SPEC_TICKET", lane.map(|lane| lane.to_string()).unwrap_or_default())
-        .env("IMPLEMENT_SPEC_PORT", first_port(root, slot).to_string())
-        .env("PWD", folder)
-}
-
-/// Runs in different worktrees start from different blocks, so that they too are unlikely to collide.
-fn first_port(root: &Path, slot: SlotId) -> u32 {
-    let block = u32::from_str_radix(&digest(&root.to_string_lossy())[..4], 16).unwrap_or(0);
-    FIRST_PORT + block.wrapping_add(slot.0) % PORT_BLOCKS * PORTS_PER_SLOT
 }

@@ -9,7 +9,7 @@ use crate::git::Repository;
 use crate::problem::{Problems, Result};
 use crate::store::{Paths, StateFile, isolated};
 use crate::ui;
-use crate::workspace::{Fate, Isolation, Remover};
+use crate::workspace::{Fate, Isolation, Names, Remover};
 
 pub async fn run(
     source: &Repository,
@@ -41,7 +41,21 @@ pub async fn run(
     let teardown = errands.as_ref().and_then(|errands| errands.teardown(&isolation.worktree, SlotId::FIRST));
     let fate = remove(source, isolation, &remover, "discard", teardown).await?;
     ui::print(describe(&Paths::new(source), &isolation.worktree, &fate) + "\n");
-    Ok(if fate == Fate::Removed { Exit::Done } else { Exit::Blocked })
+    if fate != Fate::Removed {
+        return Ok(Exit::Blocked);
+    }
+    drop_checkpoint(source, &Names::new(branch).checkpoint()).await.map(|()| Exit::Done).map_err(Into::into)
+}
+
+/// Or the same command would bring the run back. The ref here keeps it, and one that another machine has moved stays.
+async fn drop_checkpoint(source: &Repository, name: &str) -> Result<()> {
+    if let Some(own) = source.git.resolve(name).await? {
+        ui::print(match source.git.swap_on_origin(name, Some(&own), None).await {
+            Ok(()) => "Deleted its checkpoint on origin.\n".to_owned(),
+            Err(_) => format!("If origin still has its checkpoint, delete that: git push origin :{name}\n"),
+        });
+    }
+    Ok(())
 }
 
 /// The source's pointer goes last, so that a discard which was cut short can be repeated.

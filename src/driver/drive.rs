@@ -1,7 +1,6 @@
 //! The one loop: ask the engine, store the state, start the jobs, fold in what comes back.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -13,10 +12,11 @@ use super::checkpoint::Checkpoints;
 use super::context::Context;
 use super::jobs;
 use super::outlook::Outlook;
+use super::start::Locks;
 use crate::engine::{Engine, Event, Finished, Job, JobId, JobKind, Lane, Next, Outcome, Stop, Verdict};
 use crate::problem::Problem;
 use crate::process::{Command, Input};
-use crate::store::{Inbox, RunLock, StateFile};
+use crate::store::{Inbox, StateFile};
 
 /// How often the board is drawn, the inbox read, and the clock looked at after the machine has slept.
 const TICK: Duration = Duration::from_millis(500);
@@ -31,7 +31,7 @@ pub struct Driver {
     pub(super) outlook: Outlook,
     /// Up to when the run's wall time is counted.
     pub(super) counted: Instant,
-    pub(super) _locks: Vec<RunLock>,
+    pub(super) _locks: Locks,
 }
 
 #[derive(Default)]
@@ -46,7 +46,7 @@ impl Driver {
     pub async fn drive(&mut self) {
         let (mut running, stop) = (Running::default(), self.context.stop.clone());
         loop {
-            let requests = self.read_inbox();
+            let requests = self.read_inbox().await;
             self.adopt_plan().await;
             if !self.context.settings.json {
                 self.context.journal.progress().show();
@@ -64,6 +64,7 @@ impl Driver {
             let stored = only_merges || self.store();
             self.checkpoints.iter().for_each(|checkpoints| checkpoints.offer(self.engine.state()));
             requests.iter().filter(|_| stored).for_each(|file| drop(std::fs::remove_file(file)));
+            self.context.landed_locks.replace(self.engine.landed_locks());
             next.cancel.iter().filter_map(|job| running.stops.get(job)).for_each(CancellationToken::cancel);
             next.start.into_iter().for_each(|job| self.spawn(job, stored, &mut running));
             if running.jobs.is_empty() && (next.wake.is_none() || stop.is_cancelled()) {
@@ -158,16 +159,6 @@ impl Driver {
 
     pub(super) fn count_time(&mut self) {
         self.engine.time_passed(std::mem::replace(&mut self.counted, Instant::now()).elapsed().as_secs_f64());
-    }
-
-    fn read_inbox(&mut self) -> Vec<PathBuf> {
-        let waiting = Inbox::new(&self.context.paths).waiting();
-        for (_, request) in &waiting {
-            if let Err(problem) = self.engine.steer(request.clone()) {
-                self.context.note(None, format!("A request is ignored: {problem}"));
-            }
-        }
-        waiting.into_iter().map(|(file, _)| file).collect()
     }
 }
 

@@ -4,9 +4,8 @@ use std::path::Path;
 
 use tokio_util::sync::CancellationToken;
 
-use super::context::in_slot;
+use super::environment::{in_slot, run_environment};
 use super::launch::{Failure, Launcher, Work};
-use super::start;
 use crate::config::{Settings, Timed};
 use crate::engine::{Run, SlotId};
 use crate::git::Repository;
@@ -35,7 +34,7 @@ impl Errands<'_> {
         let timed = if matches!(work, Work::Teardown) { Timed::Prepare } else { Timed::Gate };
         let (paths, scratch) = (Paths::new(self.repository), tempfile::tempdir().about(&std::env::temp_dir())?);
         let mut command = Command::new(["sh", "-c", line], folder, self.settings.limit(timed));
-        command.env = start::environment(self.repository, self.settings, &paths, self.run, scratch.path())?;
+        command.env = run_environment(self.repository, self.settings, self.run, scratch.path())?;
         let (path, masker) = (scratch.path().join("output"), Masker::of_environment());
         let launcher = Launcher::new(self.repository, self.settings, Some(self.run), self.supervisor, &masker);
         let mut log = Log::create(&path, masker).about(&path)?;

@@ -44,6 +44,10 @@ impl Driver {
         {
             self.engine.stop(problem.into());
         }
+        // A ticket that ends blocked moves no branch, so this may be the only look that its agents' commits get.
+        let vetted = self.vet_since(&self.engine.state().run.tip).await.err().map(Stop::Halted);
+        vetted.iter().for_each(|stop| self.engine.stop(stop.clone()));
+        self.note_new_tickets();
         self.remove_slots().await;
         for (_, services) in context.services.take() {
             services.end().await;
@@ -70,7 +74,7 @@ impl Driver {
             Standing::Stopped(stop @ Stop::Refused(_)) => (Exit::Refused, Some(stop)),
             Standing::Stopped(stop) => (Exit::Stopped, Some(stop)),
         };
-        let summary = ui::summary(self.engine.state(), &self.engine.missing(), stop);
+        let summary = ui::summary(self.engine.state(), &self.engine.missing(), vetted.as_ref().or(stop));
         let summary = context.masker.mask(&summary);
         let stage = self.stage(exit, &standing);
         let exit = match self.write_results(exit, &summary, &stage) {

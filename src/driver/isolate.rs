@@ -9,7 +9,7 @@ use super::{Exit, Interrupt, discard, run_in};
 use crate::config::{FILE_NAME, Settings};
 use crate::engine::digest;
 use crate::git::{Repository, Target};
-use crate::plan::slug;
+use crate::plan::{self, slug};
 use crate::problem::{AboutFile, Problem, Problems, Result};
 use crate::store::{self, Paths, StateFile, isolated, write_durably};
 use crate::text;
@@ -105,7 +105,13 @@ async fn branch_name(source: &Repository, settings: &Settings, title: &str) -> R
         }
         return Ok(branch.clone());
     }
-    let taken = source.git.refs(&["refs/heads/isolated", "refs/remotes/origin/isolated"]).await?;
+    let mut taken = source.git.refs(&["refs/heads/isolated", "refs/remotes/origin/isolated"]).await?;
+    if settings.checkpoint {
+        // Origin has the branch of a draft, and that run is the one to go on with.
+        let listing = source.git.list_origin(vec![Names::ALL_CHECKPOINTS.to_owned()]).await.unwrap_or_default();
+        let resumable = |branch: &str| listing.get(&Names::new(branch).checkpoint()).is_some();
+        taken.retain(|it| !it.name.strip_prefix("refs/remotes/origin/").is_some_and(resumable));
+    }
     let first = format!("isolated/{}", slug(title));
     let mut names = [first.clone()].into_iter().chain((2..).map(|number| format!("{first}-{number}")));
     Ok(names.find(|name| !taken.iter().any(|it| it.name.ends_with(&format!("/{name}")))).unwrap_or_default())
@@ -121,12 +127,13 @@ async fn furnish(
 ) -> Result<Repository, Problems> {
     isolation.make(source).await?;
     let repository = open(isolation, interrupt).await?;
-    let (git, paths, source_paths) = (&repository.git, Paths::new(&repository), Paths::new(source));
+    let (git, paths) = (&repository.git, Paths::new(&repository));
     if !git.is_ignored(".agent/").await? {
         write_durably(&paths.root.join(".agent/.gitignore"), b"*\n")?;
     }
-    let mut built = store::built_before(&source_paths);
-    built.extend(StateFile::new(&source_paths).load()?.iter().flat_map(|it| it.state.landed_digests()).cloned());
+    let (last, folder) = (StateFile::new(&Paths::new(source)).load()?, settings.tickets_folder());
+    let graph = plan::parse(&folder, Inputs::new(source, None).await?.tickets(&folder).await?).unwrap_or_default();
+    let built = start::built_before(source, settings, last.as_ref().map(|stored| &stored.state), &graph).await;
     if !built.is_empty() {
         store::record_built(&paths.archives().join("source"), &built)?;
     }

@@ -6,7 +6,10 @@ mod context;
 pub mod discard;
 pub mod doctor;
 mod drive;
+mod environment;
 mod errand;
+mod executed;
+mod facts;
 mod finish;
 pub mod isolate;
 mod jobs;
@@ -19,6 +22,7 @@ pub mod promote;
 mod protect;
 mod signals;
 pub mod start;
+mod steering;
 mod test_command;
 
 pub use finish::Exit;

@@ -49,10 +49,10 @@ impl Driver {
         Ok(context.own_files.guard(sources.iter().map(|source| folder.join(&source.file)))?)
     }
 
-    fn take_tickets(&mut self, graph: Graph) -> Arc<Graph> {
+    pub(super) fn take_tickets(&mut self, graph: Graph) -> Arc<Graph> {
         let graph = Arc::new(graph);
         self.context.graph.replace(graph.clone());
-        self.engine.adopt_plan(graph.clone());
+        self.engine.adopt_tickets(graph.clone());
         graph
     }
 }

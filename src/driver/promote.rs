@@ -40,7 +40,11 @@ impl Promoting<'_> {
         let repository = isolate::open(self.isolation, self.interrupt).await?;
         let stored = StateFile::new(&Paths::new(&repository)).require()?;
         let (head, tip) = (self.tip_of(&branch).await?, self.tip_of(&owner.pr_branch).await?);
-        let (set, state) = (ChangeSet::between(git, base, &tip).await?, &stored.state);
+        let state = &stored.state;
+        // A run that came from a checkpoint began from another machine's HEAD.
+        let fork = git.merge_base(&tip, base).await?;
+        let base = if git.holds(&tip, &state.run.start).await? { fork.as_ref().unwrap_or(base) } else { base };
+        let set = ChangeSet::between(git, base, &tip).await?;
         if !state.is_finished() && !state.tickets.values().all(|ticket| ticket.is_skipped()) {
             return Err(Problem::new("the isolated run is not finished").hint("go on with it: implement-spec").into());
         }
@@ -108,7 +112,13 @@ impl Promoting<'_> {
         let slots = Slots::new(repository, git.clone(), run, reporter(None));
         let attempt = async {
             git.switch(Target::Detached(&set.to)).await?;
-            if !git.holds(&set.to, head).await? {
+            // A HEAD that is older than the run's start must not get the commits in between.
+            let has_strangers = git.holds(&set.to, &set.from).await? && !git.holds(head, &set.from).await?;
+            if has_strangers || !git.holds(&set.to, head).await? {
+                if let Some(merge) = git.hand_made_merge(&set.from, &set.to).await? {
+                    let problem = Problem::new(format!("a rebase would drop the edits in the merge {}", merge.short()));
+                    return Err(problem.hint(format!("merge the result instead: git merge {}", set.to.short())).into());
+                }
                 slots.make_way(SlotId::FIRST, &set.to, head).await.map_err(Problem::from)?;
                 git.begin_rebase_of(&set.from, head).await?;
             }

@@ -1,35 +1,19 @@
 //! The files that decide whether work passes, which only a ticket that names them may change.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::path::Path;
 
 use globset::{Glob, GlobSet};
-use regex::{NoExpand, Regex};
 use serde_json::Value;
 
+use super::executed::{Executed, MAKEFILES, executed_by, executed_by_script};
 use crate::config::{FILE_NAME, Settings};
 use crate::engine::Sha;
 use crate::git::{Change, Git};
 use crate::problem::{Problem, Result};
 use crate::text::decode;
 
-const SHELLS: [&str; 7] = ["sh", "bash", "dash", "zsh", "ksh", ".", "source"];
-const INTERPRETERS: [&str; 10] = ["python", "node", "ruby", "perl", "php", "deno", "tsx", "ts-node", "lua", "pwsh"];
-/// Words that lead a command without being one.
-const LEADERS: [&str; 19] = [
-    "env", "exec", "time", "timeout", "nice", "nohup", "command", "uv", "poetry", "bundle", "npx", "run", "if", "then",
-    "else", "do", "while", "!", "{",
-];
-const PACKAGE_MANAGERS: [&str; 4] = ["npm", "pnpm", "yarn", "bun"];
-const MAKEFILES: [&str; 3] = ["Makefile", "makefile", "GNUmakefile"];
 const MOST_SCRIPTS: usize = 50;
-
-/// The usual ways in which a shell script names the folder that it lies in.
-static OWN_FOLDER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"\$\(dirname (-- )?"?\$\{?(0|BASH_SOURCE(\[0\])?)\}?"?\)|\$\{0%/\*\}"#).expect("a valid pattern")
-});
 
 #[derive(Default)]
 pub struct Protected {
@@ -37,20 +21,10 @@ pub struct Protected {
     inputs: GlobSet,
     /// What the commands execute. A new project's first ticket may still create it.
     scripts: BTreeSet<String>,
-    /// The entries of `scripts` in each `package.json` that the commands run.
+    /// The entries of `scripts` in each `package.json` that the commands run, or will once they exist.
     package_scripts: BTreeMap<String, BTreeSet<String>>,
-    /// The locked files of landed tickets, as the latest agent found them.
-    locked: RefCell<Arc<BTreeSet<String>>>,
-    /// The PR branch at this start, all of which is taken to be as a person wants it.
-    pub accepted: Option<Sha>,
     /// For prompts.
     pub names: Vec<String>,
-}
-
-#[derive(Debug, PartialEq)]
-enum Executed {
-    Script { path: String, is_shell: bool },
-    PackageScript { manifest: String, name: String },
 }
 
 impl Protected {
@@ -66,7 +40,7 @@ impl Protected {
         let inputs = globs.collect::<Result<Vec<_>, _>>().and_then(GlobSet::new).map_err(Problem::new)?;
         names.extend(settings.protect.iter().map(ToString::to_string));
 
-        let mut found = Self { inputs, accepted: Some(commit.clone()), ..Self::default() };
+        let mut found = Self { inputs, ..Self::default() };
         let commands = settings.gate.iter().chain(&settings.test);
         let mut to_follow: Vec<_> = commands.flat_map(|line| executed_by(line, Path::new(""), root)).collect();
         while let Some(executed) = to_follow.pop().filter(|_| found.scripts.len() < MOST_SCRIPTS) {
@@ -81,10 +55,9 @@ impl Protected {
                     names.push(path);
                 }
                 Executed::PackageScript { manifest, name } => {
+                    let is_new = found.package_scripts.entry(manifest.clone()).or_default().insert(name.clone());
                     let line = package_script(git.file(commit, &manifest).await?.as_deref(), &name);
-                    if let Some(line) =
-                        line.filter(|_| found.package_scripts.entry(manifest.clone()).or_default().insert(name.clone()))
-                    {
+                    if let Some(line) = line.filter(|_| is_new) {
                         to_follow.extend(executed_by(&line, Path::new(&manifest).parent().unwrap_or(root), root));
                         names.push(format!("{manifest}: scripts.{name}"));
                     }
@@ -95,12 +68,9 @@ impl Protected {
         Ok(Self { names, ..found })
     }
 
-    pub fn lock(&self, landed: &Arc<BTreeSet<String>>) {
-        self.locked.replace(landed.clone());
-    }
-
-    pub fn is_locked(&self, path: &str) -> bool {
-        self.locked.borrow().contains(path)
+    /// Whether a change to this file may make the commands run others.
+    pub fn leads_on(&self, path: &str) -> bool {
+        self.scripts.contains(path) || self.package_scripts.contains_key(path)
     }
 
     /// Whether `make` could read this new file in place of one that is protected.
@@ -120,7 +90,10 @@ impl Protected {
         };
         if let Some((names, new)) = self.package_scripts.get(&change.path).zip(change.new.as_ref()) {
             let (old, new) = (git.content(old).await?, git.content(new).await?);
-            if names.iter().any(|name| package_script(Some(&old), name) != package_script(Some(&new), name)) {
+            let differs = |name: &String| {
+                package_script(Some(&old), name).is_some_and(|line| package_script(Some(&new), name) != Some(line))
+            };
+            if names.iter().any(differs) {
                 return Ok(true);
             }
         }
@@ -130,113 +103,4 @@ impl Protected {
 
 fn package_script(manifest: Option<&[u8]>, name: &str) -> Option<String> {
     serde_json::from_str::<Value>(&decode(manifest?)).ok()?["scripts"][name].as_str().map(str::to_owned)
-}
-
-fn executed_by_script(path: &str, text: &str, root: &Path) -> Vec<Executed> {
-    let script = root.join(path);
-    let folder = script.parent().unwrap_or(root).to_string_lossy();
-    executed_by(&OWN_FOLDER.replace_all(text, NoExpand(&folder)), Path::new(""), root)
-}
-
-/// What a piece of shell runs from the repository, as far as its plain words tell.
-fn executed_by(shell: &str, start: &Path, root: &Path) -> Vec<Executed> {
-    let (mut found, mut folder) = (Vec::new(), start.to_owned());
-    let shell = shell.replace("\\\n", " ");
-    let lines = shell.lines().filter(|line| !line.trim_start().starts_with('#'));
-    for command in lines.flat_map(|line| line.split([';', '&', '|', '(', ')', '`'])) {
-        let words: Vec<_> = command.split_whitespace().map(|word| word.trim_matches(['"', '\'']).to_owned()).collect();
-        let words = shlex::split(command).filter(|quoted| !quoted.iter().any(|word| word == "-c")).unwrap_or(words);
-        let leads = |word: &&String| {
-            LEADERS.contains(&word.as_str())
-                || word.contains('=')
-                || word.starts_with(|it: char| it == '-' || it.is_ascii_digit())
-        };
-        let words: Vec<_> = words.iter().skip_while(leads).map(String::as_str).collect();
-        let Some((program, arguments)) = words.split_first() else { continue };
-        let name = program.rsplit('/').next().unwrap_or(program);
-        let mut operands = arguments.iter().copied().filter(|word| !word.starts_with('-'));
-        let after = |option: &str| {
-            arguments.iter().position(|word| *word == option).and_then(|at| arguments.get(at + 1)).copied()
-        };
-        let script =
-            |path: &str, is_shell| Some(Executed::Script { path: within(&folder.join(path), root)?, is_shell });
-        if name == "cd" {
-            folder =
-                operands.next().filter(|path| !path.contains('$')).map_or(start.to_owned(), |path| folder.join(path));
-        } else if SHELLS.contains(&name) && after("-c").is_some() {
-            found.extend(executed_by(&arguments.join(" "), &folder, root));
-        } else if SHELLS.contains(&name) {
-            found.extend(
-                operands.find(|word| !matches!(*word, "pipefail" | "errexit")).and_then(|path| script(path, true)),
-            );
-        } else if INTERPRETERS.contains(&name.trim_end_matches(|it: char| it == '.' || it.is_ascii_digit())) {
-            let runs_a_file = !["-m", "-c", "-e", "--test", "test"].iter().any(|option| arguments.contains(option));
-            found.extend(
-                operands.find(|word| *word != "run").filter(|_| runs_a_file).and_then(|path| script(path, false)),
-            );
-        } else if name == "make" || name == "just" {
-            let files = if name == "make" { MAKEFILES } else { ["justfile", "Justfile", ".justfile"] };
-            let files = after("-f").map_or(files.to_vec(), |file| vec![file]);
-            found.extend(
-                files.iter().filter_map(|file| script(&format!("{}/{file}", after("-C").unwrap_or(".")), false)),
-            );
-        } else if PACKAGE_MANAGERS.contains(&name) {
-            let package = ["--prefix", "--dir", "--cwd", "-C"].into_iter().find_map(after);
-            let script = operands
-                .find(|word| !matches!(*word, "run" | "run-script") && Some(*word) != package)
-                .zip(within(&folder.join(package.unwrap_or(".")).join("package.json"), root));
-            found.extend(script.map(|(name, manifest)| Executed::PackageScript { manifest, name: name.to_owned() }));
-        } else if program.contains('/') {
-            found.extend(script(program, false));
-        }
-    }
-    found
-}
-
-/// The path from the repository's root, if it is a plain one inside it.
-fn within(path: &Path, root: &Path) -> Option<String> {
-    let mut plain = PathBuf::new();
-    for part in path.strip_prefix(root).unwrap_or(path).components() {
-        match part {
-            Component::Normal(name) => plain.push(name),
-            Component::CurDir => {}
-            Component::ParentDir if plain.pop() => {}
-            _ => return None,
-        }
-    }
-    plain.to_str().filter(|path| !path.is_empty() && !path.contains(['$', '{', '*'])).map(str::to_owned)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_command_names_the_scripts_that_it_runs_and_not_its_other_arguments() {
-        let cases: [(&str, &[&str]); 14] = [
-            ("sh check.sh", &["check.sh"]),
-            ("CI=1 timeout 60 ./scripts/check --fast && bash -e 'my gate.sh'", &["scripts/check", "my gate.sh"]),
-            ("cd web && ../ci/lint; python3.12 tools/x.py src/a.py", &["ci/lint", "web/tools/x.py"]),
-            ("bash -c 'sh a.sh && ./b'", &["a.sh", "b"]),
-            ("sh /repo/check.sh; sh /elsewhere/check.sh", &["check.sh"]),
-            ("uv run python check.py", &["check.py"]),
-            ("make -f ci.mk test", &["ci.mk"]),
-            ("pnpm run check", &["package.json: check"]),
-            ("npm --prefix web test", &["web/package.json: test"]),
-            (r#". "$(dirname "$0")/lib.sh""#, &["ci/lib.sh"]),
-            ("cd \"$(dirname \"${BASH_SOURCE[0]}\")/..\"\n./lint", &["lint"]),
-            ("python -m pytest tests/test_a.py", &[]),
-            ("pytest {files} && node --test test/a.js", &[]),
-            ("cargo test --manifest-path a/Cargo.toml", &[]),
-        ];
-        for (line, expected) in cases {
-            let name = |executed| match executed {
-                Executed::Script { path, .. } => path,
-                Executed::PackageScript { manifest, name } => format!("{manifest}: {name}"),
-            };
-            let found: Vec<_> =
-                executed_by_script("ci/check", line, Path::new("/repo")).into_iter().map(name).collect();
-            assert_eq!(found, expected, "{line}");
-        }
-    }
 }

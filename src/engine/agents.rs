@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{
     AgentJob, AgentRecord, AgentRun, Attempt, BlockCause, CliFailure, Engine, Event, FailureKind, Fault, Head, JobId,
-    JobKind, Lane, Place, Sha, Spent, Started, Stop, Task, Usage, Verdict,
+    JobKind, Lane, Phase, Place, Sha, Spent, Started, Stop, Task, Usage, Verdict,
 };
 use crate::config::Role;
 use crate::problem::Problem;
@@ -123,6 +123,12 @@ impl Engine {
             return;
         }
         self.attempt_mut(lane, role).started = None;
+        if let Some(id) = lane.ticket().filter(|_| spent.is_none()) {
+            self.begin_again(id);
+            if matches!(self.ticket(id).phase, Phase::TakeIn(_)) {
+                return;
+            }
+        }
         if !matches!(verdict, Verdict::CliFailed(_) | Verdict::Interrupted) {
             self.providers.answered(&job.entry, now);
         }

@@ -43,7 +43,7 @@ pub use steer::Request;
 pub use usage::*;
 pub use waits::Wait;
 
-use crate::config::Role;
+use crate::config::{Entry, Role};
 use crate::plan::{Graph, TicketId};
 use crate::problem::Problem;
 
@@ -61,6 +61,8 @@ pub struct Engine {
     landed_locks: Arc<BTreeSet<String>>,
     /// Agents that were running when the driver last stopped.
     recoveries: Vec<(Lane, Role, Started)>,
+    /// Blocked tickets whose files were edited, until their reopening is a step old.
+    edited: BTreeSet<TicketId>,
     cost: f64,
     stop: Option<Stop>,
     /// `--only` has had its one accepted report.
@@ -102,6 +104,7 @@ impl Engine {
             providers: providers::Providers::default(),
             landed_locks: Arc::default(),
             recoveries: Vec::new(),
+            edited: BTreeSet::new(),
             stop: None,
             only_done: false,
             next: Next::default(),
@@ -121,6 +124,18 @@ impl Engine {
         self.cost
     }
 
+    /// Counts what asking a model one short prompt has used.
+    pub fn probed(&mut self, entry: &Entry, usage: Usage) {
+        let cost = usage.cost.or_else(|| self.policy.cost_of(entry, usage.tokens)).unwrap_or(0.0);
+        self.state.run.probe_cost += cost;
+        self.cost += cost;
+    }
+
+    /// The locked files of landed tickets.
+    pub fn landed_locks(&self) -> Arc<BTreeSet<String>> {
+        self.landed_locks.clone()
+    }
+
     pub fn policy(&self) -> &Policy {
         &self.policy
     }
@@ -129,17 +144,19 @@ impl Engine {
         &self.graph
     }
 
-    /// The planner's tickets are written, and join the run.
-    pub fn adopt_plan(&mut self, graph: Arc<Graph>) {
+    /// The planner's tickets are written, or a person has edited the file of a blocked one.
+    pub fn adopt_tickets(&mut self, graph: Arc<Graph>) {
         self.state.run.drafts.clear();
-        self.queue = schedule::Queue::new(&graph);
+        self.queue.follow(&graph);
         self.graph = graph;
         self.enrol_tickets();
+        self.reopen_edited();
         self.list_unfinished();
     }
 
     /// Takes every step that needs no job, and records the jobs that should start now as started.
     pub fn next(&mut self, now: Timestamp) -> Next {
+        self.edited.clear();
         if self.stop.is_none() {
             match self.policy.only {
                 Some(role) => self.start_only(role, now),

@@ -41,7 +41,7 @@ pub fn digest(text: &str) -> String {
 }
 
 impl Engine {
-    /// New ticket files join the run, deleted ones leave it, and an edit reopens a blocked ticket.
+    /// New ticket files join the run, deleted ones leave it, and edits of blocked ones are noted.
     pub(super) fn enrol_tickets(&mut self) {
         let graph = self.graph.clone();
         let deleted: Vec<_> = self.state.tickets.keys().copied().filter(|id| graph.get(*id).is_none()).collect();
@@ -73,8 +73,7 @@ impl Engine {
             } else if built_before && !done {
                 self.set_phase(id, Phase::Pending);
             } else if edited && ticket.block().is_some() && !ticket.is_skipped() {
-                ticket.work.reviewed = None;
-                self.retry(id.into(), "its file was edited");
+                self.edited.insert(id);
             }
         }
     }
@@ -99,6 +98,7 @@ impl Engine {
             Stage::Check(check) => check.red = None,
             _ => {}
         }
+        self.reopen_edited();
         self.collect_landed_locks();
         self.list_unfinished();
         let started = |(lane, work): (Lane, &Work)| -> Vec<_> {
@@ -126,7 +126,7 @@ impl Engine {
         self.state.landed.retain(|landing| !lost.contains(&landing.ticket));
         for id in lost {
             let why = format!("{} does not hold its commit {}", self.state.run.pr_branch, self.tip(id).short());
-            self.send_back(id, facts, why);
+            self.send_back(id, self.surviving_tests(id, facts), why);
             self.put_off_end();
         }
         let end = &mut self.state.end.work;
@@ -160,27 +160,17 @@ impl Engine {
         if self.graph.get(id).is_none() || self.state.run.train.iter().any(|car| car.ticket == id && car.landing) {
             return;
         }
-        // Its branch would bring that ticket's work along, with no review and even if it is skipped.
-        let beneath = if ticket.stacked.is_empty() { BTreeSet::new() } else { self.unlanded_ancestors(id) };
-        let stray = |other: &&TicketId| {
-            !beneath.contains(other) && !self.state.tickets.get(other).is_some_and(Progress::is_merged)
-        };
-        if let Some(other) = ticket.stacked.keys().find(stray).filter(|_| !ticket.is_skipped()) {
-            return self.send_back(id, facts, format!("it is stacked on ticket {other}, which no longer blocks it"));
+        if let Some(why) = self.stands_on_a_stray(id).filter(|_| !ticket.is_skipped()) {
+            return self.send_back(id, None, why);
         }
         let branch = facts.branches.get(&id);
         // A branch is made when its first job starts, so a ticket with no commit of its own may have none.
         let has_commits = ticket.work.tip.is_some() && ticket.work.tip != ticket.work.since;
         if has_commits && !ticket.is_skipped() && !branch.is_some_and(|branch| branch.holds_tip) {
-            return self.send_back(
-                id,
-                facts,
-                format!("its branch does not hold its recorded tip {}", self.tip(id).short()),
-            );
+            let why = format!("its branch does not hold its recorded tip {}", self.tip(id).short());
+            return self.send_back(id, self.surviving_tests(id, facts), why);
         }
-        if let Some(branch) = branch.filter(|it| it.holds_tip && Some(&it.head) != ticket.work.tip.as_ref()) {
-            self.adopt_commits(id, &branch.head);
-        }
+        branch.into_iter().for_each(|branch| self.adopt_commits(id, branch));
         match &mut self.ticket_mut(id).phase {
             Phase::Blocked(block) if block.cause == BlockCause::Surroundings => self.reopen(id.into(), "a new start"),
             Phase::Check(check) => check.red = None,
@@ -188,8 +178,11 @@ impl Engine {
         }
     }
 
-    /// The branch is ahead of its recorded tip. Commits that no job of the driver explains are a person's.
-    fn adopt_commits(&mut self, id: TicketId, head: &Sha) {
+    /// If the branch is ahead of its recorded tip, commits that no job of the driver explains are a person's.
+    pub fn adopt_commits(&mut self, id: TicketId, BranchFacts { head, holds_tip }: &BranchFacts) {
+        if !holds_tip || self.ticket(id).work.tip.as_ref() == Some(head) {
+            return;
+        }
         let mid_job = self.ticket(id).work.slot.is_some_and(|slot| self.state.run.unsettled.contains(&slot));
         let ticket = self.ticket_mut(id);
         if let Some(role) = ticket.phase.writer() {
@@ -216,10 +209,13 @@ impl Engine {
         ));
     }
 
-    fn send_back(&mut self, id: TicketId, facts: &Facts, why: String) {
+    fn surviving_tests(&self, id: TicketId, facts: &Facts) -> Option<Sha> {
         let ticket = self.ticket(id);
         let cut_from_pr = ticket.work.since.as_ref().is_some_and(|since| facts.on_pr.contains(since));
-        let tests = ticket.test_writer_sha.clone().filter(|tests| cut_from_pr && facts.tests.contains(tests));
+        ticket.test_writer_sha.clone().filter(|tests| cut_from_pr && facts.tests.contains(tests))
+    }
+
+    pub(super) fn send_back(&mut self, id: TicketId, tests: Option<Sha>, why: String) {
         self.start_over(id, tests);
         self.emit(Event::SentBack { ticket: id, why });
         // Whatever is stacked on it holds commits that it no longer has.

@@ -40,6 +40,12 @@ impl Queue {
         Self { chains, unfinished: Vec::new(), in_flight: BTreeSet::new(), stale: true }
     }
 
+    /// The graph has changed under the tickets in flight.
+    pub fn follow(&mut self, graph: &Graph) {
+        let in_flight = self.in_flight.iter().copied().filter(|id| graph.get(*id).is_some()).collect();
+        *self = Self { in_flight, ..Self::new(graph) };
+    }
+
     pub fn remove(&mut self, id: TicketId) {
         self.unfinished.retain(|other| *other != id);
     }

@@ -19,6 +19,15 @@ impl Engine {
         found
     }
 
+    /// Why the ticket's branch would bring along another's work that never lands, with no review, if it would.
+    pub(super) fn stands_on_a_stray(&self, id: TicketId) -> Option<String> {
+        let stacked = &self.ticket(id).stacked;
+        let beneath = if stacked.is_empty() { BTreeSet::new() } else { self.unlanded_ancestors(id) };
+        let has_landed = |other: &TicketId| self.state.landed.iter().any(|landing| landing.ticket == *other);
+        let stray = stacked.keys().find(|other| !beneath.contains(other) && !has_landed(other))?;
+        Some(format!("it is stacked on ticket {stray}, which no longer blocks it"))
+    }
+
     /// Where to read what each blocker changed.
     pub(super) fn blockers_changes(&self, id: TicketId) -> Vec<Landing> {
         let change = |blocker: &TicketId| match self.ticket(id).stacked.get(blocker) {
@@ -78,6 +87,7 @@ impl Engine {
             return self.emit(Event::note(lane, "its blockers' tips do not merge, so it waits for them to land"));
         }
         let on_green = !self.state.landed.is_empty() || !stacked.is_empty();
+        let guarded = self.locks(lane).landed;
         let ticket = self.ticket_mut(id);
         (ticket.stacked, ticket.on_green, ticket.regraft) = (stacked, on_green, false);
         ticket.work.pinned = false;
@@ -85,6 +95,10 @@ impl Engine {
             TakenIn::Clean { merge, tests } => {
                 ticket.work.reviewed = Some(merge.commit.clone()).filter(|_| ticket.work.is_reviewed());
                 (ticket.work.since, ticket.work.tip) = (Some(merge.onto), Some(merge.commit.clone()));
+                if tests.written.keys().any(|path| ticket.tests.locked.contains(path) && !guarded.contains(path)) {
+                    // No test-writer made that change, so the tests have to be shown again to be able to fail.
+                    (ticket.work.reviewed, ticket.tests_reviewed, ticket.proof) = (None, false, None);
+                }
                 ticket.tests.extend(tests);
                 self.emit(Event::TookIn { ticket: id, commit: merge.commit });
                 if !merge.restored.is_empty() {

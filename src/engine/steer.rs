@@ -80,6 +80,13 @@ impl State {
 
 impl Engine {
     pub fn steer(&mut self, request: Request) -> Result<()> {
+        if let Request::Retry { lane: Lane::Ticket(id), note } = &request
+            && self.edited.contains(id)
+        {
+            // The edit has reopened it already.
+            self.ticket_mut(*id).work.note.clone_from(note);
+            return Ok(());
+        }
         self.state.allows(&request)?;
         // A person may type `2` for `02`.
         let spelled = |id| self.state.tickets.get_key_value(&id).map_or(id, |(known, _)| *known);
@@ -164,6 +171,41 @@ impl Engine {
             _ => self.state.end.batch = None,
         }
         self.reopen(lane, why);
+        lane.ticket().into_iter().for_each(|id| self.catch_up(id));
+    }
+
+    /// What a person has mended since the ticket was cut, or a blocker that they have added, is on the PR branch.
+    fn catch_up(&mut self, id: TicketId) {
+        let ticket = self.ticket(id);
+        let then = match ticket.phase {
+            Phase::Tests => Then::Begin,
+            Phase::Implement => Then::Implement,
+            Phase::Check(_) | Phase::Fix => Then::Check,
+            _ => return,
+        };
+        let is_new = |blocker| !ticket.stacked.contains_key(&blocker);
+        if self.since(id) != self.state.run.tip || self.unlanded_blockers(id).any(is_new) {
+            self.set_phase(id, Phase::TakeIn(then));
+        }
+    }
+
+    /// An edit is a retry, with a whole review, and with tests if the ticket now asks for them.
+    pub(super) fn reopen_edited(&mut self) {
+        for id in self.edited.clone() {
+            let needs_tests = self.first_phase(id) == Phase::Tests;
+            let ticket = self.ticket_mut(id);
+            ticket.work.reviewed = None;
+            let lacks_tests = needs_tests && ticket.test_writer_sha.is_none();
+            let Phase::Blocked(block) = &mut ticket.phase else { continue };
+            match block.resume {
+                Phase::Pending | Phase::TakeIn(Then::Begin) => {}
+                Phase::Tests if !needs_tests => block.resume = Phase::Implement,
+                _ if lacks_tests && ticket.implemented => block.resume = Phase::tests_last(),
+                _ if lacks_tests => block.resume = Phase::Tests,
+                _ => {}
+            }
+            self.retry(id.into(), "its file was edited");
+        }
     }
 
     pub(super) fn reopen(&mut self, lane: Lane, why: &str) {
@@ -172,6 +214,9 @@ impl Engine {
         match lane {
             Lane::Ticket(id) => {
                 let Some(block) = self.ticket(id).block().filter(|_| self.graph.get(id).is_some()) else { return };
+                if let Some(why) = self.stands_on_a_stray(id) {
+                    return self.send_back(id, None, why);
+                }
                 let phase = match &block.resume {
                     Phase::Fix if look_again => Phase::Check(Check::default()),
                     Phase::Check(check) => Phase::Check(Check { red: None, ..check.clone() }),

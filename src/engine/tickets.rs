@@ -2,15 +2,14 @@
 
 use super::schedule::Want;
 use super::{
-    AgentJob, BlockCause, Check, Delivery, Engine, Event, Finding, FindingKind, GateJob, Head, Lane, Phase, Proof,
-    Purpose, Question, Severity, Sha, Task, Then, Work,
+    AgentJob, Attempt, BlockCause, Check, Delivery, Engine, Event, Finding, FindingKind, GateJob, Head, Lane, Phase,
+    Proof, Purpose, Question, Severity, Sha, Task, Then, Work,
 };
 use crate::config::Role;
 use crate::plan::TicketId;
 use crate::text::count;
 
 const MAX_ROUNDS: u32 = 4;
-const TESTS_COME_LAST: &str = "The code was written first, and has no tests yet. Write one for each criterion.";
 const DISPUTE: &str = "locked test contradicts spec:";
 
 impl Engine {
@@ -34,6 +33,16 @@ impl Engine {
         let ticket = self.ticket_mut(id);
         (ticket.work.tip, ticket.work.since, ticket.on_green) = (Some(tip.clone()), Some(tip), on_green);
         self.set_phase(id, self.first_phase(id));
+    }
+
+    /// A ticket whose first agent never began is cut anew, since what stopped it may be mended on the PR branch.
+    pub(super) fn begin_again(&mut self, id: TicketId) {
+        let ticket = self.ticket(id);
+        let is_untried = ticket.work.attempts.values().all(|attempt| *attempt == Attempt::default());
+        let has_nothing = ticket.work.tip == ticket.work.since && !ticket.work.pinned && ticket.stacked.is_empty();
+        if is_untried && has_nothing && ticket.phase == self.first_phase(id) && self.since(id) != self.state.run.tip {
+            self.set_phase(id, Phase::TakeIn(Then::Begin));
+        }
     }
 
     pub(super) fn go_on(&mut self, id: TicketId, then: Then) {
@@ -114,7 +123,7 @@ impl Engine {
             return;
         }
         let ticket = self.ticket_mut(id);
-        if reviewed && !std::mem::replace(&mut ticket.tests_reviewed, true) && !ticket.tests.locked.is_empty() {
+        if reviewed && !std::mem::replace(&mut ticket.tests_reviewed, true) && !ticket.tests.files().is_empty() {
             ticket.proof.get_or_insert(Proof::Mutation);
         }
         let (news, findings) = conclude(&mut ticket.work, &mut ticket.minor, check, reviewed);
@@ -186,7 +195,7 @@ impl Engine {
             // `--only implementer` does not stand in for the tests, and they can no longer be seen to fail first.
             (_, Phase::Tests) => {
                 ticket.implemented = true;
-                self.set_phase(id, Phase::Correct { requests: vec![TESTS_COME_LAST.to_owned()], then: Then::Check });
+                self.set_phase(id, Phase::tests_last());
             }
             (_, Phase::Correct { .. }) => {}
             (_, Phase::Resolve { onto, then }) => {

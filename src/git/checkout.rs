@@ -114,12 +114,16 @@ impl Git {
 
     /// Rebases HEAD's branch, and stops at the first conflict.
     pub async fn begin_rebase(&self, onto: &Sha) -> Result<()> {
-        self.begin_rebase_of(onto, onto).await
+        self.rebase(onto, onto, "--empty=keep").await
     }
 
-    /// As [`Git::begin_rebase`], for the commits that `since` lacks.
+    /// As [`Git::begin_rebase`], for the commits that `since` lacks and whose changes `onto` does not have.
     pub async fn begin_rebase_of(&self, since: &Sha, onto: &Sha) -> Result<()> {
-        let options = ["--merge", "--no-fork-point", "--empty=keep", "--reapply-cherry-picks"];
+        self.rebase(since, onto, "--empty=drop").await
+    }
+
+    async fn rebase(&self, since: &Sha, onto: &Sha, empty: &str) -> Result<()> {
+        let options = ["--merge", "--no-fork-point", empty, "--reapply-cherry-picks"];
         let call = self.call(["rebase", "-q"]).args(options).args(["--onto", onto, since]).config(&PLAIN_REBASE).slow();
         self.expecting(call, Operation::Rebase).await
     }
@@ -191,9 +195,15 @@ impl Git {
         call.args([path.as_os_str(), OsStr::new(&**commit)]).unbound().slow().run().await
     }
 
-    /// Writes the files of a worktree that was just added.
-    pub async fn fill_worktree(&self) -> Result<()> {
-        self.call(["checkout", "-q", "--force", "--detach", "HEAD"]).slow().run().await
+    /// Writes the files of a worktree that was just added. Returns the failure of a post-checkout hook, which may need
+    /// what is not installed there yet.
+    pub async fn fill_worktree(&self) -> Result<Option<Problem>> {
+        let fill = || self.call(["checkout", "-q", "--force", "--detach", "HEAD"]).slow();
+        let output = fill().output().await?;
+        match output.exit.success() {
+            true => Ok(None),
+            false => fill().config(&["core.hooksPath=/dev/null"]).run().await.map(|()| Some(fill().failure(&output))),
+        }
     }
 
     /// Also drops the entry of a worktree whose folder is gone. `force` does not override a lock.

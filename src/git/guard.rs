@@ -6,11 +6,15 @@ use std::fs;
 use std::io::Write;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use super::hooks::{Hook, hook_files};
 use super::repository::config_entries;
+use super::trust::Trust;
 use super::{Git, Repository};
+use crate::engine::digest;
 use crate::problem::{AboutFile, Result};
 use crate::text::{decode, list};
 
@@ -31,8 +35,7 @@ pub struct Guard {
     copy: PathBuf,
     baseline: RefCell<Baseline>,
     mending: tokio::sync::Mutex<()>,
-    /// How many commands are running whose changes are meant to stay.
-    trusted: Cell<u32>,
+    trust: Trust,
     /// The keys that the config had at the start.
     first_keys: OnceCell<Vec<String>>,
     /// A trusted command has set `core.hooksPath`.
@@ -76,12 +79,6 @@ impl Drop for Visit<'_> {
     }
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) enum Hook {
-    File { mode: u32, content: Vec<u8> },
-    Link(PathBuf),
-}
-
 /// A change that was taken back.
 pub struct Undone {
     pub what: String,
@@ -91,25 +88,17 @@ pub struct Undone {
 }
 
 impl Guard {
-    /// `after_crash` takes the baseline that the last driver kept in `copy`, and not the files as they are.
-    pub fn new(
-        repository: &Repository,
-        copy: PathBuf,
-        after_crash: bool,
-        report: impl Fn(Undone) + 'static,
-    ) -> Result<Self> {
+    /// Guards the files as they are now.
+    pub fn new(repository: &Repository, copy: PathBuf, report: impl Fn(Undone) + 'static) -> Result<Self> {
         let (config, hooks) = (repository.common.join("config"), repository.common.join("hooks"));
         let exclude = repository.common.join("info/exclude");
-        let kept = fs::read(&copy).ok().filter(|_| after_crash).and_then(|bytes| serde_json::from_slice(&bytes).ok());
-        let baseline = match kept {
-            Some(baseline) => baseline,
-            None => Baseline {
-                config: fs::read(&config).about(&config)?,
-                hooks: hook_files(&hooks),
-                exclude: contents(&exclude),
-            },
+        let baseline = Baseline {
+            config: fs::read(&config).about(&config)?,
+            hooks: hook_files(&hooks),
+            exclude: contents(&exclude),
         };
-        let guard = Self {
+        Ok(Self {
+            trust: Trust::new(&repository.common),
             git: repository.git.clone(),
             config,
             hooks,
@@ -118,19 +107,37 @@ impl Guard {
             copy,
             baseline: RefCell::new(baseline),
             mending: tokio::sync::Mutex::new(()),
-            trusted: Cell::new(0),
             first_keys: OnceCell::new(),
             hooks_moved: Cell::new(false),
             breaches: Cell::new(0),
             visitors: Cell::new(0),
             arrivals: Cell::new(0),
             report: Box::new(report),
-        };
-        guard.keep_baseline()?;
-        Ok(guard)
+        })
     }
 
-    fn keep_baseline(&self) -> Result<()> {
+    /// Goes back to the baseline that a crashed driver kept, but for what was changed after its jobs had ended.
+    pub fn as_last_kept(self, jobs_ended: Option<SystemTime>) -> Self {
+        let kept = fs::read(&self.copy).ok().and_then(|bytes| serde_json::from_slice::<Baseline>(&bytes).ok());
+        let Some(mut kept) = kept else { return self };
+        let is_a_persons = |path: &Path| {
+            let modified = path.symlink_metadata().and_then(|file| file.modified()).ok();
+            jobs_ended.is_some() && modified > jobs_ended
+        };
+        let now = self.baseline.take();
+        if is_a_persons(&self.config) {
+            kept.config = now.config;
+        }
+        if is_a_persons(&self.exclude) {
+            kept.exclude = now.exclude;
+        }
+        kept.hooks.extend(now.hooks.into_iter().filter(|(name, _)| is_a_persons(&self.hooks.join(name))));
+        self.baseline.replace(kept);
+        self
+    }
+
+    /// For a start after a crash.
+    pub fn keep_baseline(&self) -> Result<()> {
         // A remote's address can hold a token, so the copy is for its owner alone.
         let file = fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&self.copy);
         file.and_then(|mut file| file.write_all(&serde_json::to_vec(&*self.baseline.borrow())?)).about(&self.copy)
@@ -153,11 +160,25 @@ impl Guard {
     /// What `work` changes is kept: it is `--prepare`, or git making a slot.
     pub async fn trusting<T>(&self, work: impl Future<Output = T>) -> Result<T> {
         self.mend().await?;
-        self.trusted.set(self.trusted.get() + 1);
+        let (window, before) = (self.trust.open()?, self.fingerprint());
         let result = work.await;
         let mended = self.mend().await;
-        self.trusted.set(self.trusted.get() - 1);
+        window.close(Some(self.fingerprint()).filter(|after| *after != before));
         mended.map(|()| result)
+    }
+
+    fn fingerprint(&self) -> String {
+        let now = Baseline {
+            config: contents(&self.config),
+            hooks: hook_files(&self.hooks),
+            exclude: contents(&self.exclude),
+        };
+        digest(&serde_json::to_string(&now).unwrap_or_default())
+    }
+
+    /// Whether the files are as they are by the doing of a trusted command, of this run or of one beside it.
+    fn is_trusted(&self) -> bool {
+        self.trust.is_open() || self.trust.vouches_for(&self.fingerprint())
     }
 
     pub async fn mend(&self) -> Result<()> {
@@ -173,7 +194,7 @@ impl Guard {
         if found == baseline {
             return Ok(());
         }
-        if self.trusted.get() > 0 || found.strip_prefix(&baseline[..]).is_some_and(hides_only_tools) {
+        if self.is_trusted() || found.strip_prefix(&baseline[..]).is_some_and(hides_only_tools) {
             self.baseline.borrow_mut().exclude = found;
             return self.keep_baseline();
         }
@@ -202,7 +223,9 @@ impl Guard {
         let before = self.entries(scratch.path(), &baseline).await?.unwrap_or_default();
         let changed = after.as_ref().map_or_else(BTreeSet::new, |after| changed_keys(&before, after));
         let first_keys = self.first_keys.get_or_init(|| before.into_iter().map(|(key, _)| key).collect());
-        let (kept, undone): (Vec<_>, Vec<_>) = changed.into_iter().partition(|key| self.may_change(key, first_keys));
+        let trusted = self.is_trusted();
+        let (kept, undone): (Vec<_>, Vec<_>) =
+            changed.into_iter().partition(|key| may_change(key, first_keys, trusted));
         self.hooks_moved.update(|had| had || kept.iter().any(|key| key == "core.hookspath"));
         if !kept.is_empty() && undone.is_empty() {
             self.baseline.borrow_mut().config = found;
@@ -236,23 +259,16 @@ impl Guard {
         Ok(self.config_call(scratch).args(["--list", "-z"]).text().await.ok().as_deref().map(config_entries))
     }
 
-    /// What people and other runs add in the ordinary way, and what a trusted command sets.
-    fn may_change(&self, key: &str, first_keys: &[String]) -> bool {
-        let section = |key: &str| key.rsplit_once('.').map(|(section, _)| section.to_owned());
-        let new_remote = key.starts_with("remote.") && first_keys.iter().all(|known| section(known) != section(key));
-        let trusted = self.trusted.get() > 0 && !matches!(key, "core.worktree" | "core.bare");
-        trusted || new_remote || ["branch.", "submodule.", "lfs."].iter().any(|start| key.starts_with(start))
-    }
-
     fn mend_hooks(&self) -> Result<()> {
         let found = hook_files(&self.hooks);
         let baseline = self.baseline.borrow().hooks.clone();
         if found == baseline {
             return Ok(());
         }
+        let trusted = self.is_trusted();
         for name in found.keys().chain(baseline.keys()).collect::<BTreeSet<_>>() {
             let (now, before, path) = (found.get(name), baseline.get(name), self.hooks.join(name));
-            if now == before || self.trusted.get() > 0 || (before.is_none() && now.is_some_and(Hook::is_git_lfs)) {
+            if now == before || trusted || (before.is_none() && now.is_some_and(Hook::is_git_lfs)) {
                 continue;
             }
             if now.is_some() {
@@ -296,33 +312,10 @@ fn changed_keys(before: &Entries, after: &Entries) -> BTreeSet<String> {
     before.keys().chain(after.keys()).filter(|key| before.get(*key) != after.get(*key)).cloned().collect()
 }
 
-pub(super) fn hook_files(folder: &Path) -> BTreeMap<String, Hook> {
-    let read = |entry: fs::DirEntry| {
-        let name = entry.file_name().into_string().ok().filter(|name| !name.ends_with(".sample"))?;
-        if let Ok(target) = fs::read_link(entry.path()) {
-            return Some((name, Hook::Link(target)));
-        }
-        let mode = entry.metadata().ok().filter(fs::Metadata::is_file)?.permissions().mode();
-        Some((name, Hook::File { mode, content: fs::read(entry.path()).ok()? }))
-    };
-    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(read).collect()
-}
-
-impl Hook {
-    /// git-lfs installs its hooks whenever its filter runs.
-    fn is_git_lfs(&self) -> bool {
-        let Hook::File { content, .. } = self else { return false };
-        let text = String::from_utf8_lossy(content);
-        let lines: Vec<_> = text.lines().collect();
-        matches!(lines[..], ["#!/bin/sh", check, call] if check.starts_with("command -v git-lfs") && call.starts_with("git lfs "))
-    }
-
-    fn write(&self, path: &Path) -> std::io::Result<()> {
-        match self {
-            Hook::File { mode, content } => {
-                fs::write(path, content).and_then(|()| fs::set_permissions(path, fs::Permissions::from_mode(*mode)))
-            }
-            Hook::Link(target) => std::os::unix::fs::symlink(target, path),
-        }
-    }
+/// What people and other runs add in the ordinary way, and what a trusted command sets.
+fn may_change(key: &str, first_keys: &[String], trusted: bool) -> bool {
+    let section = |key: &str| key.rsplit_once('.').map(|(section, _)| section.to_owned());
+    let new_remote = key.starts_with("remote.") && first_keys.iter().all(|known| section(known) != section(key));
+    let trusted = trusted && !matches!(key, "core.worktree" | "core.bare");
+    trusted || new_remote || ["branch.", "submodule.", "lfs."].iter().any(|start| key.starts_with(start))
 }

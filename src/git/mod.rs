@@ -6,12 +6,14 @@ mod commit;
 mod guard;
 mod history;
 mod holdings;
+mod hooks;
 mod index;
 mod objects;
 mod refs;
 mod remote;
 mod repository;
 mod status;
+mod trust;
 
 use std::cell::Cell;
 use std::ffi::{OsStr, OsString};

@@ -29,6 +29,20 @@ impl Git {
         }
     }
 
+    /// A merge in `from..to` that is more than git would make of its parents. A rebase would drop what it adds.
+    pub async fn hand_made_merge(&self, from: &Sha, to: &Sha) -> Result<Option<Sha>> {
+        for merge in self.log(&["--merges", &format!("{from}..{to}")]).await? {
+            let automatic = match &merge.parents[..] {
+                [one, other] => self.merge_trees(one, other).await.ok().filter(|it| it.conflicts.is_none()),
+                _ => None,
+            };
+            if automatic.is_none_or(|automatic| automatic.tree != merge.tree) {
+                return Ok(Some(merge.sha));
+            }
+        }
+        Ok(None)
+    }
+
     /// `tree` with these paths set, or removed.
     pub async fn edit_tree(&self, tree: &Sha, edits: &[(&str, &Blob)]) -> Result<Sha> {
         let folder = self.scratch_folder()?;

@@ -70,7 +70,7 @@ impl Repository {
         let signs = repository.is_on("commit.gpgsign");
         // A folder of hooks among the tracked files may have none yet.
         let has_hooks =
-            repository.setting("core.hookspath").is_some() || !super::guard::hook_files(&repository.hooks).is_empty();
+            repository.setting("core.hookspath").is_some() || !super::hooks::hook_files(&repository.hooks).is_empty();
         repository.git = repository.git.changed(|it| {
             (it.config, it.signs, it.has_hooks, it.common) = (identity, signs, has_hooks, repository.common.clone());
         });

@@ -3,7 +3,7 @@
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::POLL;
 
@@ -16,6 +16,16 @@ pub(super) fn hold(file: &Path) -> io::Result<File> {
     })?;
     held.lock_shared()?;
     Ok(held)
+}
+
+/// Records the end of a job whose driver is gone.
+pub(super) fn leave(held: &File) {
+    held.set_modified(SystemTime::now()).ok();
+}
+
+/// When the last job ended that outlived its driver, or else when the file was made.
+pub fn when_last_left(file: &Path) -> Option<SystemTime> {
+    file.metadata().and_then(|file| file.modified()).ok()
 }
 
 /// Waits until nobody holds `file`. False if somebody still does after `patience`.

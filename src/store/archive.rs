@@ -13,13 +13,13 @@ use crate::problem::{AboutFile, Result};
 use crate::workspace::Names;
 
 /// The digests of the tickets that archived runs landed.
-pub fn built_before(paths: &Paths) -> BTreeSet<String> {
+pub fn recorded_as_built(paths: &Paths) -> BTreeSet<String> {
     let runs = fs::read_dir(paths.archives()).into_iter().flatten().flatten();
     let lists = runs.filter_map(|run| fs::read_to_string(run.path().join("built.txt")).ok());
     lists.flat_map(|list| list.lines().map(str::to_owned).collect::<Vec<_>>()).collect()
 }
 
-/// For [`built_before`] to find, once `folder` lies among the archives.
+/// For [`recorded_as_built`] to find, once `folder` lies among the archives.
 pub fn record_built<'a>(folder: &Path, digests: impl IntoIterator<Item = &'a String>) -> Result<()> {
     let built: String = digests.into_iter().map(|digest| format!("{digest}\n")).collect();
     write_durably(&folder.join("built.txt"), built.as_bytes())

@@ -11,7 +11,7 @@ mod migrate;
 mod paths;
 mod python;
 
-pub use archive::{archive, archive_tickets, archived, built_before, earlier_runs, record_built, update_archived};
+pub use archive::{archive, archive_tickets, archived, earlier_runs, record_built, recorded_as_built, update_archived};
 pub use file::{Source, StateFile, Stored, write_durably, write_private};
 pub use format::{Unreadable, decode, encode};
 pub use inbox::Inbox;

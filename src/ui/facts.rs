@@ -26,7 +26,7 @@ pub fn pr_facts(state: &State, commits: &[Commit], gate: &str) -> String {
         let proof = match ticket.proof {
             Some(Proof::Driver) => "failed before the work and pass after it, run by the driver",
             Some(Proof::Mutation) => "failed when the reviewer broke the code",
-            None if ticket.tests.locked.is_empty() => "none of its own",
+            None if ticket.tests.files().is_empty() => "none of its own",
             None => "locked before the work",
         };
         let commit = end.commits.get(&landing.ticket).unwrap_or(&landing.to);

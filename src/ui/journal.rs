@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -108,6 +109,12 @@ impl Journal {
             super::print(self.json(&timed) + "\n");
         }
         self.store(timed);
+    }
+
+    /// For the parts below this one, which have events and know no journal.
+    pub fn reporter(self: &Rc<Self>) -> Rc<dyn Fn(Event)> {
+        let journal = self.clone();
+        Rc::new(move |event| journal.record(event))
     }
 
     fn say(&self, time: Timestamp, sentence: &str) {

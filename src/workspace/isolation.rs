@@ -13,6 +13,7 @@ use super::{Marker, Names, Owner, Remover, slot_number, slots_folder};
 use crate::engine::{Event, Sha, digest};
 use crate::git::{RefEdit, Repository, Target};
 use crate::problem::{AboutFile, Result};
+use crate::text;
 
 /// What the source knows of its isolated run.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -68,10 +69,18 @@ impl Isolation {
         remover
     }
 
-    /// What the run moved out of its slots lies in ignored folders, which would go with the worktree.
+    /// What the run moved out of its slots or undid, and tickets that the source lacks, lie in ignored folders, which
+    /// would go with the worktree.
     pub fn rescue_set_aside(&self, remover: &Remover) -> Result<()> {
         let mut folders = [".agent", USUAL_FOLDER].map(|near| Path::new(near).join(ASIDE)).to_vec();
+        folders.push(".agent/implement/undone".into());
         folders.retain(|folder| self.worktree.join(folder).read_dir().is_ok_and(|mut it| it.next().is_some()));
+        let is_a_copy = |file: &PathBuf| {
+            text::read(&self.worktree.join(file), 10).ok().map(|text| digest(&text)).as_ref() == self.copied.get(file)
+        };
+        let tickets = self.worktree.join(".agent/tickets").read_dir().into_iter().flatten().flatten();
+        let tickets = tickets.map(|entry| Path::new(".agent/tickets").join(entry.file_name()));
+        folders.extend(tickets.filter(|file| !is_a_copy(file)));
         move_aside(&self.worktree, &folders, &aside_folder(self.folder(), "pr"), &*remover.report)
     }
 

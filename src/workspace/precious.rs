@@ -59,6 +59,11 @@ impl Slots {
         slot == SlotId::FIRST && self.precious.covers(path)
     }
 
+    /// Whether no checkout of slot 1 changes the file, which may lie outside it.
+    pub fn is_ignored_in_first(&self, path: &Path) -> bool {
+        path.is_absolute() || path.starts_with("..") || self.precious.covers(&path.to_string_lossy())
+    }
+
     /// The untracked paths that are the user's or the driver's, and are neither committed nor deleted.
     pub fn spared<'a>(&self, slot: SlotId, status: &'a Status) -> Vec<&'a str> {
         status.untracked.iter().map(String::as_str).filter(|path| self.is_precious(slot, path)).collect()

@@ -116,7 +116,8 @@ pub(super) fn aside_folder(near: &Path, name: &str) -> PathBuf {
 pub(super) fn move_aside(root: &Path, paths: &[impl AsRef<Path>], folder: &Path, report: &dyn Fn(Event)) -> Result<()> {
     let paths: Vec<_> = paths.iter().map(|path| path.as_ref().components().as_path()).collect();
     for path in &paths {
-        let (from, to) = (root.join(path), folder.join(path));
+        let path = as_on_disk(root, path);
+        let (from, to) = (root.join(&path), folder.join(&path));
         std::fs::create_dir_all(to.parent().unwrap_or(folder))
             .and_then(|()| std::fs::rename(&from, &to))
             .about(&from)?;
@@ -126,6 +127,16 @@ pub(super) fn move_aside(root: &Path, paths: &[impl AsRef<Path>], folder: &Path,
         report(Event::note(None, format!("Moved out of the way, to {}: {names}", folder.display())));
     }
     Ok(())
+}
+
+/// Git's answers are read as text, in which a name that is not UTF-8 has lost some of its bytes.
+fn as_on_disk(root: &Path, path: &Path) -> PathBuf {
+    path.iter().fold(PathBuf::new(), |above, name| {
+        let text = name.to_string_lossy();
+        let listing = text.contains(char::REPLACEMENT_CHARACTER).then(|| root.join(&above).read_dir().ok()).flatten();
+        let mut names = listing.into_iter().flatten().flatten().map(|entry| entry.file_name());
+        above.join(names.find(|found| found.to_string_lossy() == text).as_deref().unwrap_or(name))
+    })
 }
 
 /// For a submodule whose changes are saved.

@@ -168,6 +168,23 @@ impl Slots {
         }
     }
 
+    /// After the repository was moved or copied with its slots inside it, each of them and its git directory still
+    /// point at the old place.
+    pub fn relink(&self) -> Result<()> {
+        for git_dir in self.common.join("worktrees").read_dir().into_iter().flatten().flatten().map(|it| it.path()) {
+            let Some(marker) = Marker::read(&git_dir).filter(|marker| marker.owner == self.owner) else { continue };
+            let Some(path) = slot_number(&marker.path).map(|slot| self.path(slot)) else { continue };
+            let (link, back) = (path.join(".git"), git_dir.join("gitdir"));
+            let was_its_own = self.git.at(&path).git_dir().is_ok_and(|old| old.file_name() == git_dir.file_name());
+            if marker.path != path && path.starts_with(self.git.worktree()) && link.is_file() && was_its_own {
+                std::fs::write(&link, format!("gitdir: {}\n", git_dir.display())).about(&link)?;
+                std::fs::write(&back, format!("{}\n", link.display())).about(&back)?;
+                Marker { path, ..marker }.write(&git_dir)?;
+            }
+        }
+        Ok(())
+    }
+
     fn mark(&self, slot: SlotId, git_dir: &Path, prepared: bool) -> Result<()> {
         Marker { owner: self.owner.clone(), time: Timestamp::now(), path: self.path(slot), prepared }.write(git_dir)
     }
@@ -224,7 +241,9 @@ impl Slots {
 
     pub(super) async fn fill(&self, slot: SlotId, commit: &Sha) -> Result<()> {
         let git = self.git(slot);
-        git.fill_worktree().await?;
+        if let Some(problem) = git.fill_worktree().await? {
+            (self.report)(Event::note(None, format!("Slot {slot} is made, though a hook failed: {problem}")));
+        }
         self.git.unlock_worktree(git.worktree()).await?;
         self.mark(slot, &git.git_dir()?, false)?;
         self.sight.borrow_mut().made_anew(slot, commit);

@@ -291,3 +291,25 @@ fn large_files_arrive_with_the_checkpoint() {
     run(project.clear_scripts()).exits(0);
     assert!(project.read("a.bin") == "large\n" && project.landed("a.bin").unwrap().contains("git-lfs"));
 }
+
+#[test]
+fn an_isolated_run_goes_on_from_its_draft_and_is_promoted_onto_a_main_that_moved() {
+    let mut project = Project::new(2);
+    let flags = [&SHIP[..], &["--isolate", "--draft-on-block"]].concat();
+    project.script("02.implementer.1", "give_up cannot").run(&flags).exits(1);
+    move_main(&project);
+    project.sh("git clone -q ../origin.git ../second");
+    project.repo = project.root.join("second");
+    project.ticket(1, "None", "").ticket(2, "None", "**Suspicions:** edited").run(&flags).exits(0);
+    assert_eq!(project.roles("01"), "test-writer implementer reviewer");
+    project.cli(&["promote", "--rebase"]).exits(0);
+    project.sh("test -e upstream && test -e src/01.code && test -e src/02.code");
+}
+
+#[test]
+fn a_discarded_run_does_not_come_back_from_origin() {
+    let project = Project::new(1);
+    project.run(&["--isolate", "--checkpoint"]).exits(0);
+    project.cli(&["discard"]).exits(0);
+    assert_eq!(checkpoints(&project), "");
+}

@@ -244,3 +244,31 @@ fn a_change_set_that_another_run_promoted_is_not_promoted_again() {
     project.cli(&["promote"]).exits(0).says("already");
     assert_eq!(project.sh(CHECKOUT), before);
 }
+
+#[test]
+fn a_commit_that_was_dropped_since_does_not_come_back_with_the_result() {
+    let project = Project::new(1);
+    project.sh("echo x >dropped && git add -A && git commit -qm dropped");
+    let project = finished(project, "");
+    project.sh("git reset -q --hard HEAD~1");
+    project.cli(&["promote", "--rebase"]).exits(0);
+    assert!(project.landed("src/01.code").is_some() && project.landed("dropped").is_none());
+}
+
+#[test]
+fn a_second_rebase_adds_only_the_new_ticket() {
+    let project = finished(Project::new(1), "");
+    project.sh("git commit -q --allow-empty -m mine");
+    project.cli(&["promote", "--rebase"]).exits(0);
+    project.ticket(2, "None", "").run(&["--isolate"]).exits(0);
+    project.cli(&["promote", "--rebase"]).exits(0);
+    assert_eq!(project.subjects(), ["mine", "feat(01): Part 01", "feat(02): Part 02"]);
+}
+
+#[test]
+fn discard_keeps_a_ticket_that_only_the_worktree_has() {
+    let project = finished(Project::new(1), "");
+    project.write(worktree(&project).join(".agent/tickets/02-mine.md"), "written here");
+    project.cli(&["discard"]).exits(0);
+    assert_eq!(project.sh("cat ../repo.implement-spec/set-aside/*/.agent/tickets/*"), "written here");
+}

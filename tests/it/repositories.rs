@@ -171,3 +171,40 @@ fn a_signer_or_hook_that_hangs_is_cut_off_and_named() {
     project.run(&["--timeout", "git=3s"]).exits(4).says("the post-checkout hook");
     assert!(project.calls().is_empty());
 }
+
+#[test]
+fn a_checkout_hook_that_needs_what_prepare_installs_does_not_stop_a_slot() {
+    let project = Project::new(2);
+    project.write(".git/info/exclude", "tool\n").write("tool", "");
+    project
+        .executable(".git/hooks/post-checkout", "#!/bin/sh\ntest -e tool\n")
+        .run(&["--prepare", "touch tool"])
+        .exits(0);
+}
+
+#[test]
+fn a_file_that_no_checkout_has_clean_is_refused_and_blamed_on_no_ticket() {
+    let project = Project::new(2);
+    project.write("win.bat", "a\r\n").write(".gitattributes", "*.bat text eol=crlf\n");
+    project.sh("mv .gitattributes ..; touch -t 200001010000 win.bat; git add -A; mv ../.gitattributes .");
+    // Git reads a file again only if it is as new as the index, or differs from it in time.
+    project.executable(".git/hooks/post-checkout", "#!/bin/sh\n[ -d .git ] || touch -t 200101010000 win.bat\n");
+    project.sh("git add .gitattributes; git commit -qm windows");
+    project.run(&[]).exits(3).says("git finds changes in a fresh checkout: win.bat");
+    assert_eq!(project.roles("02"), "");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_stray_file_whose_name_is_not_utf8_is_put_away() {
+    let project = Project::new(1);
+    project.script("01.reviewer.1", r#"echo stray >"$(printf 'caf\351')"; usual"#).run(&[]).exits(0);
+    assert!(project.salvaged("stray"));
+}
+
+#[test]
+fn a_branch_named_ticket_is_refused_at_the_start() {
+    let project = Project::new(1);
+    project.sh("git branch ticket");
+    project.run(&[]).exits(3).says("git branch -m ticket kept/ticket");
+}

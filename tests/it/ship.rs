@@ -118,7 +118,8 @@ fn a_draft_is_adopted_and_made_ready(hosted: Hosted, _: Kind) {
     api.state().pulls.push(theirs);
     project.sh("git switch -q main && echo x >upstream && git add -A && git commit -qm upstream && git push -q origin main; git switch -q -");
     project.ticket(2, "01", "").ticket(3, "02", "");
-    project.script("02.implementer.1", "commit shared.txt 'of 02'; give_up 'no such API'");
+    project.script("02.test-writer", "commit shared.txt 'of 02'; usual");
+    project.script("02.implementer.1", "commit half x; give_up 'no such API'");
     project.script("final.final-reviewer.1", "finding critical Wrong; report");
     project.script("final.fixer", "commit shared.txt 'of the fix'; report");
     hosted.ship(&["--draft-on-block"]).exits(1);
@@ -131,7 +132,6 @@ fn a_draft_is_adopted_and_made_ready(hosted: Hosted, _: Kind) {
     assert_eq!(on_origin(project, "ls-tree --name-only feat/x tests/"), "tests/01.test");
 
     project.cli(&["retry", "02"]).exits(0);
-    project.script("02.implementer.2", "commit shared.txt 'of 02'; usual");
     hosted.ship(&["--draft-on-block"]).exits(0);
     let ready = hosted.pull();
     assert!(!ready.draft && ready.title == "By hand" && !ready.body.contains("Not in this"), "{ready:?}");

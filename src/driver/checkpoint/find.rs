@@ -9,12 +9,12 @@ use crate::config::{Settings, Timed};
 use crate::driver::jobs::explain;
 use crate::driver::patience::Patience;
 use crate::driver::signals::Interrupt;
-use crate::driver::start::{Inputs, is_made_for, lock};
+use crate::driver::start::{Inputs, Locks, is_made_for};
 use crate::engine::{Sha, State};
 use crate::git::{Git, Listing, RemoteFailure, Repository};
 use crate::problem::{Problem, Result};
 use crate::process::Masker;
-use crate::store::{self, Paths, RunLock, Stored, Unreadable};
+use crate::store::{self, Paths, Stored, Unreadable};
 use crate::text::{decode, parse_json};
 use crate::ui::Journal;
 use crate::workspace::Names;
@@ -34,12 +34,11 @@ pub(super) struct Found {
 }
 
 /// Makes origin's checkpoint the stored run, if it is this run's and another machine wrote it last.
-/// `locked` is the branch whose lock is held.
 pub async fn pick_up(
     repository: &Repository,
     settings: &Settings,
     stored: Option<&Stored>,
-    (locked, locks): (Option<&str>, &mut Vec<RunLock>),
+    locks: &mut Locks,
     interrupt: &Interrupt,
 ) -> Result<OnOrigin> {
     if repository.origin().is_none() {
@@ -82,9 +81,7 @@ pub async fn pick_up(
             continue;
         }
         if !local.is_some_and(|state| state.run.revision == found.state.run.revision && state.is_delivered()) {
-            if locked != Some(&names.pr_branch) {
-                locks.push(lock(repository, &names.pr_branch).await?);
-            }
+            locks.hold(repository, &names.pr_branch, interrupt).await?;
             restore(repository, &git, &patience, journal.clone(), found, stored).await?;
         }
         break;

@@ -44,10 +44,7 @@ pub(super) async fn restore(
     }
     let tip = pr_tip(repository, git, patience, &names, here, &commit, &state.run.tip).await?;
 
-    let report: Rc<dyn Fn(Event)> = Rc::new({
-        let journal = journal.clone();
-        move |event| journal.record(event)
-    });
+    let report = journal.reporter();
     let slots_of =
         |state: &State| Slots::new(repository, git.clone(), &state.run, report.clone()).sparing(status.ignored.clone());
     if let Some(Stored { state: old, .. }) = local {

@@ -24,7 +24,7 @@ pub async fn write(turn: &Turn<'_>, conflicts: Vec<String>, saved: Option<String
         tip: Some(tip.clone()),
         locked: job.locks.own.files(),
         landed_locked: job.locks.landed.iter().filter(|path| job.locks.is_anothers(path)).cloned().collect(),
-        protected: context.protected.names.clone(),
+        protected: context.protected().names.clone(),
         findings: job.findings.iter().filter(|it| !(job.role.reviews() && it.is_by_driver())).cloned().collect(),
         start_is_red: job.start_is_red,
         conflicts,

@@ -215,6 +215,9 @@ impl Gate<'_> {
             self.status = stay.end().await?.ok_or_else(|| lost_its_slot(&stay, line))?;
             self.record.log.note(&format!("after: {}", self.status.describe()));
             if self.status.head.as_ref() != Some(&self.place.commit) || self.status.branch != before {
+                if self.status.branch == before && self.may_be_a_persons_commit().await? {
+                    return Err(Abort(Finished::Cancelled));
+                }
                 self.put_back().await?;
                 return Ok(Some((RedCause::Gate, format!("{name} moved HEAD"))));
             }
@@ -243,6 +246,13 @@ impl Gate<'_> {
             self.flaked = true;
             self.context.note(self.lane, format!("{} ended with {}, and runs again", name.to_lowercase(), ran.exit));
         }
+    }
+
+    /// The last gate may run in the user's checkout, on their branch. If so it runs again, on a detached HEAD.
+    async fn may_be_a_persons_commit(&self) -> Result<bool> {
+        let on_pr_branch = self.place.head == Head::PrBranch && self.status.branch.is_some();
+        let Some(head) = self.status.head.as_ref().filter(|_| on_pr_branch) else { return Ok(false) };
+        Ok(self.context.git.holds(head, &self.place.commit).await? && !self.context.excused_a_gate.replace(true))
     }
 
     async fn put_back(&mut self) -> Attempted<()> {

@@ -69,7 +69,7 @@ pub async fn breaches_in_locked(
     tests: &Tests,
 ) -> Result<Vec<Finding>> {
     let suspect =
-        |path: &String| path.starts_with(".agent/") || is_credential_name(path) || context.protected.may_forbid(path);
+        |path: &String| path.starts_with(".agent/") || is_credential_name(path) || context.protected().may_forbid(path);
     let is_link = |path: &String| matches!(tests.written.get(path), Some(Some(blob)) if blob.starts_with("120000"));
     if !tests.locked.iter().any(|path| suspect(path) || is_link(path)) {
         return Ok(Vec::new());
@@ -96,7 +96,7 @@ pub async fn breaches_in_resolution(
 /// Every rule that commits put straight onto the PR branch break.
 pub async fn breaches_by_another_hand(context: &Context, from: &Sha, to: &Sha) -> Result<Vec<Finding>> {
     let changes = context.diff(from, to).await?;
-    let locked = changes.iter().filter(|change| context.protected.is_locked(&change.path));
+    let locked = changes.iter().filter(|change| context.landed_locks.borrow().contains(&change.path));
     let mut found: Vec<_> =
         locked.map(|it| Finding::by_driver(&it.path, "A locked test file is changed", "")).collect();
     found.extend(forbidden_paths(context, Lane::Final, &changes, |_| true).await?);
@@ -161,7 +161,7 @@ async fn forbidden_paths(
                 "A credential file is committed",
                 "Remove it. An example such as .env.example, with no real value, is fine.",
             )
-        } else if context.protected.forbids(change, &context.git).await? && !named() {
+        } else if context.protected().forbids(change, &context.git).await? && !named() {
             ("A file that judges the work is changed", "No Touches names it, so it has to be put back as it was.")
         } else if is_repository(new) && !is_repository(old) && !declares_submodules {
             (

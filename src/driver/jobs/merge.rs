@@ -1,10 +1,13 @@
 //! Merging with git's plumbing, and moving the PR branch.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use super::{Attempted, inspect};
 use crate::driver::context::Context;
+use crate::driver::protect::Protected;
 use crate::engine::{Candidate, Finished, Lane, Locks, Sha, TakeInJob, TakenIn, Tests};
+use crate::git::Change;
 use crate::problem::{Problem, Result};
 use crate::text::{list, shorten};
 
@@ -20,7 +23,13 @@ pub async fn candidate(
     let trespasses = context.diff(since, tip).await?.iter().any(|change| locks.is_anothers(&change.path));
     let merged =
         combine(context, onto, tip, onto == since, trespasses.then_some(locks), &format!("Land ticket {lane}")).await?;
-    Ok(Finished::Merged(merged))
+    // So can one that landed meanwhile, in a file that was not locked for it. That needs a review, as a conflict does.
+    let is_unguarded =
+        |change: &Change| locks.own.locked.contains(&change.path) && !locks.landed.contains(&change.path);
+    match merged {
+        Some(merge) if context.diff(tip, &merge.commit).await?.iter().any(is_unguarded) => Ok(Finished::Merged(None)),
+        merged => Ok(Finished::Merged(merged)),
+    }
 }
 
 /// The commit that holds both, with other tickets' locked files as `onto` has them. `None` at a conflict.
@@ -115,6 +124,9 @@ pub async fn move_pr_branch(
         return missed(context, from, tip).await;
     }
     vet(context, to, &tip).await?;
+    if context.diff(from, &tip).await?.iter().any(|change| context.protected().leads_on(&change.path)) {
+        context.protected.replace(Rc::new(Protected::find(&context.settings, &context.git, &tip).await?));
+    }
     let mut commits = BTreeMap::new();
     if lane == Lane::Final && from != to {
         let rewritten = context.git.log(&[&format!("{from}..{to}")]).await?;
@@ -134,15 +146,12 @@ pub async fn missed(context: &Context, known: &Sha, tip: Sha) -> Attempted<Finis
 
 /// An agent can commit straight onto the PR branch, past every check of its ticket. So can a person, whose work no
 /// fixer may undo. Only they can tell the two apart, so the run stops, and a new start takes the branch as theirs.
-async fn vet(context: &Context, known: &Sha, tip: &Sha) -> Result<()> {
+pub async fn vet(context: &Context, known: &Sha, tip: &Sha) -> Result<()> {
     if known == tip {
         return Ok(());
     }
     // A move that the last driver left unfinished starts from before the commits that this start accepted.
-    let known = match &context.protected.accepted {
-        Some(accepted) if context.git.holds(accepted, known).await? => accepted,
-        _ => known,
-    };
+    let known = if context.git.holds(&context.accepted, known).await? { &context.accepted } else { known };
     let breaches = inspect::breaches_by_another_hand(context, known, tip).await?;
     if breaches.is_empty() {
         return Ok(());

@@ -21,6 +21,7 @@ use crate::problem::Problem;
 use crate::workspace::Obstacle;
 
 pub(super) use agent::{heading, heading_in};
+pub(super) use merge::vet;
 pub(super) use publish::explain;
 use publish::persist;
 

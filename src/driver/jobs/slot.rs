@@ -8,7 +8,7 @@ use super::{Abort, Attempted};
 use crate::config::Timed;
 use crate::driver::context::Context;
 use crate::driver::launch::Work;
-use crate::engine::{Finished, Lane, Place, SlotId};
+use crate::engine::{AgentJob, Finished, Head, Lane, Place, SlotId};
 use crate::git::{Status, Visit};
 use crate::problem::{AboutFile, Problem};
 use crate::process::Log;
@@ -28,7 +28,13 @@ pub async fn enter(context: &Context, lane: Lane, place: &Place, stop: &Cancella
     if !context.slots.is_ready(slot) {
         match context.guard.trusting(context.slots.claim(slot, &place.commit)).await?? {
             Claim::Ready => {}
-            Claim::Unprepared => prepare(context, lane, slot, stop).await?,
+            Claim::Unprepared => {
+                // After a failure, the commit that mends it may be newer than the slot.
+                if slot != SlotId::FIRST && !place.keep && context.settings.prepare.is_some() {
+                    context.slots.enter(lane, &Place { head: Head::Detached, ..place.clone() }).await?;
+                }
+                prepare(context, lane, slot, stop).await?
+            }
             Claim::Taken(why) => return Err(give_way(why)),
         }
     }
@@ -36,6 +42,22 @@ pub async fn enter(context: &Context, lane: Lane, place: &Place, stop: &Cancella
         Err(Obstacle::Precious(why)) => Err(give_way(why)),
         entered => Ok(entered?),
     }
+}
+
+/// Refuses a tree that git takes for changed as soon as it has written it, before anyone is paid to be blamed for that.
+pub async fn check_fresh_checkout(context: &Context, place: &Place, job: &AgentJob) -> Attempted<()> {
+    if place.keep || place.commit != job.since {
+        return Ok(());
+    }
+    let Status { mut changed, submodules, .. } = context.slots.look(place.slot).await?;
+    changed.retain(|path| !submodules.contains(path) && !context.slots.is_precious(place.slot, path));
+    if changed.is_empty() {
+        return Ok(());
+    }
+    let problem = Problem::new(format!("git finds changes in a fresh checkout: {}", shorten(&list(changed), 500)));
+    let hint =
+        "if their line ends differ from .gitattributes, run `git add --renormalize .` on the PR branch and commit";
+    Err(Abort::refused(problem.hint(hint)))
 }
 
 async fn prepare(context: &Context, lane: Lane, slot: SlotId, stop: &CancellationToken) -> Attempted<()> {

@@ -55,7 +55,10 @@ pub async fn run(context: &Context, job: &TidyJob) -> Attempted<Finished> {
                 Some(_) if ahead > unpublished.len() => {
                     no_rebase("origin already has commits of this branch, and those are never rewritten")
                 }
-                Some(_) => tidied.rebase_onto = Some(onto),
+                Some(_) => match context.git.hand_made_merge(&onto, &tidied.to).await? {
+                    Some(merge) => no_rebase(&format!("it would drop the edits in the merge commit {}", merge.short())),
+                    None => tidied.rebase_onto = Some(onto),
+                },
             }
             (tidied.since, tidied.base) = (fork.unwrap_or(tidied.since), Some(base));
         }

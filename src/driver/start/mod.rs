@@ -1,62 +1,39 @@
 //! From a command line to an open run: locks, checks, and what the last driver left.
 
+mod built;
+mod checkout;
 mod checks;
+mod guarding;
 mod inputs;
+mod locks;
 mod opening;
 mod probe;
 mod reopen;
 mod retired;
+mod shipping;
 mod succession;
 
-use std::io::Write;
-use std::sync::Arc;
-use std::time::Duration;
-
-pub use checks::pushes_to_default;
-pub(super) use checks::{check_signer, forge};
+pub use built::built_before;
+pub(super) use checkout::choose_slots_folder;
+use checks::Checks;
 pub use inputs::{Inputs, Spec};
-use opening::Opening;
+pub(super) use locks::{Locks, lock};
 pub(super) use opening::is_made_for;
 pub(super) use probe::Prober;
-pub(super) use reopen::choose_slots_folder;
-pub(super) use reopen::environment;
-use succession::Succession;
+use reopen::Reopening;
+pub(super) use shipping::{check_signer, forge, pushes_to_default};
 
 use super::checkpoint::{self, Checkpoints};
 use super::drive::Driver;
 use super::own_files::OwnFiles;
 use super::signals::Interrupt;
-use crate::agent::Roster;
 use crate::config::{Settings, Timed};
-use crate::engine::{Request, Sha, State};
-use crate::git::{Repository, Status};
-use crate::plan::Graph;
+use crate::engine::{Sha, State};
+use crate::git::Repository;
 use crate::problem::{AboutFile, Problem, Problems, Result};
-use crate::process::{Masker, wait_for_absence};
-use crate::store::{Paths, RunLock, Source, StateFile, Stored};
+use crate::store::{Paths, StateFile, Stored};
+use crate::text::count;
 use crate::ui;
-
-/// A crashed driver's jobs get a few seconds' grace; its last git command may need longer.
-const CLEAN_UP_PATIENCE: Duration = Duration::from_secs(120);
-
-/// A start that has passed its checks. Nothing of the run is written yet.
-struct Checked {
-    repository: Repository,
-    settings: Settings,
-    flags: Vec<String>,
-    spec: Spec,
-    graph: Arc<Graph>,
-    ticket_files: Vec<String>,
-    roster: Roster,
-    masker: Masker,
-    status: Status,
-    succession: Succession,
-    opening: Option<Opening>,
-    requests: Vec<Request>,
-    /// Why the answers file does not count.
-    ignored_answers: Option<String>,
-    probes: probe::Probes,
-}
 
 /// `None` after a dry run.
 pub(super) async fn open(
@@ -64,99 +41,97 @@ pub(super) async fn open(
     flags: Vec<String>,
     interrupt: &Interrupt,
 ) -> Result<Option<Driver>, Problems> {
-    let paths = Paths::new(&repository);
-    let file = StateFile::new(&paths);
-    let (branch, stored) = look(&repository, &file).await?;
+    let (branch, mut stored) = look(&repository).await?;
     let (early, _) = Inputs::new(&repository, stored.as_ref()).await?.settings(&flags).await?;
-    let dry_run = early.dry_run;
-    let mut locks = Vec::new();
-    let mut stored = stored;
-    let mut supervisor = interrupt.supervisor.clone().with_grace(early.grace);
-    if let Some(branch) = branch.as_ref().filter(|_| !dry_run) {
-        locks.push(lock_unless_interrupted(&repository, branch, interrupt).await?);
-        let again;
-        (again, stored) = look(&repository, &file).await?;
-        if again.as_ref() != Some(branch) {
-            return Err(Problem::new("another driver started here at the same moment; run the command again").into());
-        }
-        if file.is_open() && !paths.ledger().exists() {
-            OwnFiles::restore_lost(&paths)?;
-        }
+    let (mut locks, mut on_origin) = (Locks::default(), None);
+    if let Some(branch) = branch.filter(|_| !early.dry_run) {
+        stored = take_over(&repository, &branch, &mut locks, interrupt).await?;
     }
-    let mut on_origin = None;
-    if early.checkpoint && !dry_run {
-        let held = (branch.as_deref(), &mut locks);
-        on_origin = Some(checkpoint::pick_up(&repository, &early, stored.as_ref(), held, interrupt).await?);
-        stored = file.load()?;
-    }
-    let inputs = Inputs::new(&repository, stored.as_ref()).await?;
-    let (settings, flags) = inputs.settings(&flags).await?;
-    repository.git =
-        repository.git.with_limit(settings.limit(Timed::Git)).supervised_by(supervisor.clone(), interrupt.stop.clone());
-    if let Some(stage) =
-        settings.stage_json.as_ref().map(|file| paths.root.join(file)).filter(|file| !dry_run && file.exists())
-    {
-        std::fs::remove_file(&stage).about(&stage)?;
-    }
-    if let Some(stored) = stored.as_ref().filter(|_| file.is_open() && !dry_run) {
-        reopen::mend_after_crash(&repository, &paths, &stored.state).await?;
+    if early.checkpoint && !early.dry_run {
+        on_origin = Some(checkpoint::pick_up(&repository, &early, stored.as_ref(), &mut locks, interrupt).await?);
+        stored = StateFile::new(&Paths::new(&repository)).load()?;
     }
 
-    if let Some((stored, asked)) = stored.as_ref().zip(settings.branch.as_ref()) {
-        succession::check_asked_branch(&stored.state, asked)?;
+    let inputs = Inputs::new(&repository, stored.as_ref()).await?;
+    let (settings, flags) = inputs.settings(&flags).await?;
+    let supervisor = interrupt.supervisor.clone().with_grace(settings.grace);
+    repository.git =
+        repository.git.with_limit(settings.limit(Timed::Git)).supervised_by(supervisor.clone(), interrupt.stop.clone());
+    let stage = settings.stage_json.as_ref().map(|file| repository.root.join(file));
+    if let Some(stage) = stage.filter(|file| !settings.dry_run && file.exists()) {
+        std::fs::remove_file(&stage).about(&stage)?;
     }
-    let checked = checks::run(repository, &paths, inputs, settings, flags, stored, interrupt).await?;
-    if dry_run {
-        let tickets = crate::text::count(checked.graph.len(), "ticket");
-        ui::print(format!("The checks pass, with {tickets}.\nmax frontier width: {}\n", checked.graph.width()));
+    repository.check_version().await?;
+    go_to_asked_branch(&repository, &settings, stored.as_ref(), &mut locks, interrupt).await?;
+
+    let checks = Checks { repository: &repository, settings: &settings, interrupt, problems: Problems::default() };
+    let checked = checks.run(&inputs, stored).await?;
+    if settings.dry_run {
+        let (tickets, width) = (count(checked.given.graph.len(), "ticket"), checked.given.graph.width());
+        ui::print(format!("The checks pass, with {tickets}.\nmax frontier width: {width}\n"));
         return Ok(None);
     }
-    if let Some(opening) = checked.opening.as_ref().filter(|opening| branch.as_ref() != Some(&opening.branch)) {
-        locks.push(lock_unless_interrupted(&checked.repository, &opening.branch, interrupt).await?);
+    let presence = locks.hold(&repository, checked.pr_branch(), interrupt).await?.presence();
+    let supervisor = supervisor.with_presence(presence).about(presence)?;
+    let reopening = Reopening::new(repository, settings, &checked.masker, supervisor, interrupt);
+    let mut driver = reopening.assemble(checked, &flags, locks, interrupt).await?;
+    if let Err(problem) = driver.vet_since(&driver.context.accepted).await {
+        driver.engine.stop(problem.into());
     }
-    if let Some(lock) = locks.last() {
-        supervisor = supervisor.with_presence(lock.presence()).about(lock.presence())?;
-    }
-    let mut driver = reopen::assemble(checked, paths, file, supervisor, locks, interrupt).await?;
-    driver.file.masker = driver.context.masker.clone();
     driver.checkpoints = on_origin.map(|origin| Checkpoints::start(driver.context.clone(), &origin));
     Ok(Some(driver))
 }
 
 /// The branch to lock, and the stored run. HEAD is read first, since a driver that is just starting writes its state
 /// and only then leaves the branch.
-async fn look(repository: &Repository, file: &StateFile) -> Result<(Option<String>, Option<Stored>)> {
+async fn look(repository: &Repository) -> Result<(Option<String>, Option<Stored>)> {
     let head = repository.git.current_branch().await?;
-    let stored = file.load()?;
+    let stored = StateFile::new(&Paths::new(repository)).load()?;
     Ok((stored.as_ref().map(|stored| stored.state.run.pr_branch.clone()).or(head), stored))
 }
 
-/// Takes a branch's lock, and waits until nothing that an earlier driver of it started is alive.
-pub async fn lock(repository: &Repository, branch: &str) -> Result<RunLock> {
-    let lock = RunLock::take(&repository.common, branch)?;
-    let absent = async |patience| wait_for_absence(lock.presence(), patience).await.about(lock.presence());
-    if !absent(Duration::ZERO).await? {
-        writeln!(std::io::stderr(), "Waiting for the last driver's jobs to end.").ok();
+/// Locks the branch, mends what a crash left, and returns the stored run as it is under the lock.
+async fn take_over(
+    repository: &Repository,
+    branch: &str,
+    locks: &mut Locks,
+    interrupt: &Interrupt,
+) -> Result<Option<Stored>> {
+    let (lock, paths) = (locks.hold(repository, branch, interrupt).await?, Paths::new(repository));
+    let (again, stored) = look(repository).await?;
+    if again.as_deref() != Some(branch) {
+        return Err(Problem::new("another driver started here at the same moment; run the command again"));
     }
-    if !absent(CLEAN_UP_PATIENCE).await? {
-        let problem =
-            Problem::in_file(lock.presence(), "a process of the last driver is still running, and holds this file");
-        return Err(problem.hint("wait for it, or find it with `fuser` or `lsof` and end it"));
+    if StateFile::new(&paths).is_open() {
+        if !paths.ledger().exists() {
+            OwnFiles::restore_lost(&paths)?;
+        }
+        if let Some(stored) = &stored {
+            guarding::mend_after_crash(repository, &stored.state, lock).await?;
+        }
     }
-    super::launch::end_leftovers(repository, branch).await?;
-    Ok(lock)
+    Ok(stored)
 }
 
-async fn lock_unless_interrupted(repository: &Repository, branch: &str, interrupt: &Interrupt) -> Result<RunLock> {
-    let locked = interrupt.stop.run_until_cancelled(lock(repository, branch)).await;
-    locked.unwrap_or_else(|| Err(Problem::new("interrupted")))
-}
-
-fn is_recovered(stored: &Stored) -> Option<&Problem> {
-    match &stored.source {
-        Source::Backup(problem) => Some(problem),
-        Source::Own => None,
+async fn go_to_asked_branch(
+    repository: &Repository,
+    settings: &Settings,
+    stored: Option<&Stored>,
+    locks: &mut Locks,
+    interrupt: &Interrupt,
+) -> Result<()> {
+    let Some(asked) = &settings.branch else { return Ok(()) };
+    stored.iter().try_for_each(|stored| succession::check_asked_branch(&stored.state, asked))?;
+    if settings.dry_run || stored.is_some_and(|stored| !stored.state.is_finished()) {
+        return Ok(());
     }
+    if !repository.git.is_branch_name(asked).await? {
+        let problem = Problem::new(format!("--branch {asked} is not a name that git allows"));
+        return Err(problem.hint("use one such as spec/export"));
+    }
+    // A live run leaves its PR branch checked out nowhere, so git would not keep this start from taking it.
+    locks.hold(repository, asked, interrupt).await?;
+    opening::check_out_existing(repository, asked).await
 }
 
 pub(super) fn new_state(branch: &str, start: Sha) -> State {

@@ -50,10 +50,6 @@ pub async fn default_branch(repository: &Repository, settings: &Settings) -> Res
 /// `--branch` of a branch that exists here or on origin is checked out before anything is read.
 pub async fn check_out_existing(repository: &Repository, branch: &str) -> Result<()> {
     let (git, name) = (&repository.git, Names::branch_ref(branch));
-    if !git.is_branch_name(branch).await? {
-        return Err(Problem::new(format!("--branch {branch} is not a name that git allows"))
-            .hint("use one such as spec/export"));
-    }
     if git.find_ref(&name).await?.is_some() {
         return git.switch(Target::Branch(branch)).await.map(drop);
     }

@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use crate::agent::Roster;
 use crate::agent::cli::Call;
 use crate::config::{Entry, Role, Settings};
-use crate::driver::context::job_environment;
+use crate::driver::environment::job_environment;
 use crate::driver::jobs::call::Watch;
 use crate::driver::launch::{Launcher, Work};
 use crate::driver::signals::Interrupt;

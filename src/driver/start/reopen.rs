@@ -1,295 +1,248 @@
 //! Making the stored run, or a new one, ready for the loop.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::checkout::choose_slots_folder;
+use super::checks::{Checked, Given};
+use super::opening::Opening;
+use super::probe::{self, Probes};
 use super::succession::Succession;
-use super::{Checked, checks, probe};
+use super::{Locks, guarding, shipping};
 use crate::agent::{Prompts, Roster};
 use crate::config::{self, FILE_NAME, Settings};
-use crate::driver::context::{Context, Environment, job_environment};
+use crate::driver::context::Context;
 use crate::driver::drive::Driver;
+use crate::driver::environment::run_environment;
+use crate::driver::facts::gather_facts;
 use crate::driver::launch::Launcher;
-use crate::driver::own_files::{OwnFiles, keep_undone};
+use crate::driver::own_files::OwnFiles;
 use crate::driver::protect::Protected;
 use crate::driver::signals::Interrupt;
-use crate::engine::{BranchFacts, Engine, Event, Facts, Lane, Policy, Run, State, Work};
-use crate::git::{Git, Guard, Repository, Undone};
+use crate::engine::{Engine, Event, Facts, Policy, Request, Run, State, Work};
+use crate::git::{Git, Repository, Status};
 use crate::problem::{AboutFile, Problem, Result};
 use crate::process::{Masker, Supervisor};
-use crate::store::{self, Paths, RunLock, StateFile, Stored};
+use crate::store::{self, Paths, Source, StateFile, Stored};
 use crate::ui::Journal;
-use crate::workspace::{Names, Slots, slot_time, slots_folder};
+use crate::workspace::{Names, Slots, slot_time};
 
-fn guard(repository: &Repository, paths: &Paths, after_crash: bool, journal: Rc<Journal>) -> Result<Rc<Guard>> {
-    std::fs::create_dir_all(&paths.backup).about(&paths.backup)?;
-    let (copy, paths) = (paths.backup.join("shared.json"), paths.clone());
-    let report = move |Undone { what, name, content }| {
-        let kept = keep_undone(&paths, &name, &content).map(|file| format!("; the changed text is in {file}"));
-        journal.record(Event::note(None, format!("A change to {what} is undone{}", kept.unwrap_or_default())));
-    };
-    Guard::new(repository, copy, after_crash, report).map(Rc::new)
-}
-
-/// An agent of a driver that crashed may have changed git's config or hooks, and the checks depend on those.
-pub async fn mend_after_crash(repository: &Repository, paths: &Paths, state: &State) -> Result<()> {
-    if state.lanes().any(|(_, work)| work.attempts.values().any(|attempt| attempt.started.is_some())) {
-        let journal = Rc::new(Journal::new(paths, Masker::default()));
-        journal.open();
-        guard(repository, paths, true, journal)?.mend().await?;
-    }
-    Ok(())
-}
-
-/// The slots stay where they are for as long as the run has any.
-pub fn choose_slots_folder(repository: &Repository, settings: &Settings, run: &mut Run) {
-    if run.slots.iter().all(|slot| *slot == crate::engine::SlotId::FIRST) {
-        let folder = settings.worktrees.as_ref().map(|setting| slots_folder(repository, setting, &run.revision));
-        run.worktrees = folder.map(|folder| folder.display().to_string());
-    }
-}
-
-pub async fn assemble(
-    checked: Checked,
-    paths: Paths,
-    mut file: StateFile,
+pub(super) struct Reopening {
+    repository: Repository,
+    settings: Settings,
     supervisor: Supervisor,
-    mut locks: Vec<RunLock>,
-    interrupt: &Interrupt,
-) -> Result<Driver> {
-    let Checked {
-        repository,
-        settings,
-        flags,
-        spec,
-        graph,
-        ticket_files,
-        roster,
-        masker,
-        status,
-        succession,
-        opening,
-        ..
-    } = checked;
-    let journal = Rc::new(Journal::new(&paths, masker.clone()).printing_json(settings.json));
-    let report: Rc<dyn Fn(Event)> = Rc::new({
-        let journal = journal.clone();
-        move |event| journal.record(event)
-    });
-    let git = repository.git.supervised_by(supervisor.clone(), interrupt.stop.clone());
-    let folder = settings.tickets_folder();
+    git: Git,
+    paths: Paths,
+    journal: Rc<Journal>,
+}
 
-    let mut stored = match succession {
-        Succession::Resume(stored) => Some(*stored),
-        Succession::First => file.forget_last_run().map(|()| None)?,
-        Succession::Next(finished) => {
-            let archive = store::archive(&paths, *finished)?;
-            report(Event::note(None, format!("The last run is archived in {}", paths.shown(&archive))));
-            None
+impl Reopening {
+    pub fn new(
+        repository: Repository,
+        settings: Settings,
+        masker: &Masker,
+        supervisor: Supervisor,
+        interrupt: &Interrupt,
+    ) -> Self {
+        let paths = Paths::new(&repository);
+        let journal = Rc::new(Journal::new(&paths, masker.clone()).printing_json(settings.json));
+        let git = repository.git.supervised_by(supervisor.clone(), interrupt.stop.clone());
+        Self { repository, settings, supervisor, git, paths, journal }
+    }
+
+    /// `flags` are those behind the settings, for the run to remember.
+    pub async fn assemble(
+        self,
+        checked: Checked,
+        flags: &[String],
+        mut locks: Locks,
+        interrupt: &Interrupt,
+    ) -> Result<Driver> {
+        let Checked { given, roster, masker, status, succession, opening, requests, ignored_answers, probes } = checked;
+        let (mut file, report) = (StateFile::new(&self.paths), self.journal.reporter());
+        let (resumed, crashed) = (succession.resumed().is_some(), file.is_open());
+        let mut stored = match succession {
+            Succession::Resume(stored) => *stored,
+            Succession::First => self.begin(None, opening, &given, &status).await?,
+            Succession::Next(finished) => self.begin(Some(*finished), opening, &given, &status).await?,
+        };
+        self.journal.open();
+        self.remember(&mut stored.state.run, flags, &masker);
+
+        let guard = Rc::new(guarding::guard(&self.repository, self.journal.clone())?);
+        guard.keep_baseline()?;
+        let git = self.git.guarded_by(guard.clone());
+        let slots = Slots::new(&self.repository, git.clone(), &stored.state.run, report.clone());
+        let slots = slots.sparing(status.ignored.clone());
+        let facts = self.catch_up(&mut stored, &slots).await?;
+
+        let (Given { spec, graph, ticket_files, .. }, state) = (given, stored.state);
+        let (branch, landed, known_tip) = (state.run.pr_branch.clone(), state.landed.len(), state.run.tip.clone());
+        // A job may have been what put commits on the PR branch, and no driver has seen them yet.
+        let unvetted = crashed && !state.run.unsettled.is_empty() && !state.is_moving();
+        report(Event::RunStarted { branch: branch.clone(), tickets: graph.len(), landed, resumed });
+        let mut engine = Engine::new(state, Arc::new(graph), self.policy(&roster));
+        engine.reconcile(&facts);
+        self.brief(&mut engine, &probes, requests, ignored_answers);
+        let own_files = self.guard_inputs(&engine, &ticket_files, &status)?;
+
+        let Self { repository, settings, supervisor, paths, journal, .. } = self;
+        let (run, accepted) = (&engine.state().run, if unvetted { known_tip } else { facts.tip.clone() });
+        let scratch = tempfile::Builder::new().prefix("implement-spec-").tempdir().about(&std::env::temp_dir())?;
+        let context = Context {
+            environment: run_environment(&repository, &settings, run, scratch.path())?,
+            _scratch: scratch,
+            launcher: Launcher::new(&repository, &settings, Some(run), &supervisor, &masker).reporting(report),
+            protected: RefCell::new(Rc::new(Protected::find(&settings, &git, &facts.tip).await?)),
+            landed_locks: RefCell::new(engine.landed_locks()),
+            accepted,
+            forge: shipping::forge(&repository, &settings, &supervisor),
+            gate: settings.gate.clone().unwrap_or_default(),
+            names: Names::new(&branch),
+            graph: RefCell::new(engine.graph().clone()),
+            prompts: Prompts::default(),
+            services: RefCell::default(),
+            diffs: RefCell::default(),
+            excused_a_gate: Default::default(),
+            stop: interrupt.stop.clone(),
+            settings,
+            repository,
+            git,
+            guard,
+            slots,
+            paths,
+            journal,
+            supervisor,
+            masker: masker.clone(),
+            roster,
+            spec,
+            own_files,
+        };
+        file.masker = masker;
+        file.open()?;
+        if locks.are_several() {
+            // Once the state names the run's own branch, the one that it set out from is free for other runs.
+            file.save(engine.state())?;
+            locks.keep_only(&branch);
         }
-    };
-    let resumed = stored.is_some();
-    if let Some((opening, head)) = opening.as_ref().zip(status.head.as_ref()) {
-        let mut state = super::new_state(&opening.branch, opening.carry_out(&git, head, &spec.title, &*report).await?);
-        super::retired::rename_branches(&git, &opening.branch, &*report).await?;
-        state.run.built = store::built_before(&paths);
-        if graph.is_empty() {
-            store::archive_tickets(&paths, &folder, &ticket_files)?;
+        let (context, outlook, counted) = (Rc::new(context), Default::default(), Instant::now());
+        Ok(Driver { context, engine, file, checkpoints: None, outlook, counted, _locks: locks })
+    }
+
+    /// Puts the last run away, does the chores and makes a new run's state.
+    async fn begin(
+        &self,
+        finished: Option<State>,
+        opening: Option<(Opening, BTreeSet<String>)>,
+        given: &Given,
+        status: &Status,
+    ) -> Result<Stored> {
+        let (paths, report) = (&self.paths, self.journal.reporter());
+        let no_commit = || Problem::new("HEAD has no commit to start from").hint("switch to a branch");
+        let ((opening, built), head) = opening.zip(status.head.as_ref()).ok_or_else(no_commit)?;
+        if let Some(finished) = finished {
+            let archive = store::archive(paths, finished)?;
+            report(Event::note(None, format!("The last run is archived in {}", paths.shown(&archive))));
+        }
+        StateFile::new(paths).forget_last_run()?;
+        let start = opening.carry_out(&self.git, head, &given.spec.title, &*report).await?;
+        super::retired::rename_branches(&self.git, &opening.branch, &*report).await?;
+        let mut state = super::new_state(&opening.branch, start);
+        state.run.built = built;
+        if given.graph.is_empty() {
+            store::archive_tickets(paths, &self.settings.tickets_folder(), &given.ticket_files)?;
             state.run.planning = Some(Work::default());
         }
-        stored = Some(Stored { state, has_old_names: false, inherited: false, source: store::Source::Own });
-    }
-    let mut stored =
-        stored.ok_or_else(|| Problem::new("HEAD has no commit to start from").hint("switch to a branch"))?;
-    journal.open();
-    let run = &mut stored.state.run;
-    choose_slots_folder(&repository, &settings, run);
-    run.spec = Some(spec.path.display().to_string());
-    // A masked flag would be a wrong one, so flags that hold a secret are not remembered at all.
-    run.flags = config::lasting_flags(&flags);
-    if run.flags.iter().any(|flag| masker.mask(flag) != *flag) {
-        run.flags.clear();
+        Ok(Stored { state, has_old_names: false, inherited: false, source: Source::Own })
     }
 
-    let guard = guard(&repository, &paths, false, journal.clone())?;
-    let slots =
-        Slots::new(&repository, git.guarded_by(guard.clone()), run, report.clone()).sparing(status.ignored.clone());
-    if stored.has_old_names {
-        store::migrate(&mut stored.state, &git, &slots, &*report).await?;
-    }
-    if stored.inherited {
-        store::complete(&mut stored.state, &git, &paths, &slots).await?;
-    }
-    for slot in stored.state.run.unsettled.iter().filter(|slot| slots.exists(**slot)) {
-        slots.clear_stale_locks(None, *slot).await?;
-    }
-    let facts = gather_facts(&git, &stored.state).await?;
-    if let Some(damage) = super::is_recovered(&stored) {
-        if !stored.state.lost_landings(&facts).is_empty() {
-            let problem = Problem::new(format!("{damage}; its previous copy does not agree with git"));
-            return Err(problem.hint("restore state.json, or retire the run with `implement-spec clean --forget`"));
-        }
-        report(Event::note(None, format!("state.json is recovered from its previous good copy ({damage})")));
-    }
-
-    let (mut state, policy) = (stored.state, policy(&settings, &roster, &repository, &supervisor));
-    let priced = checked
-        .probes
-        .used
-        .iter()
-        .filter_map(|(entry, usage)| usage.cost.or_else(|| policy.cost_of(entry, usage.tokens)));
-    state.run.probe_cost += priced.fold(0.0, |sum, cost| sum + cost);
-    let (branch, landed) = (state.run.pr_branch.clone(), state.landed.len());
-    report(Event::RunStarted { branch: branch.clone(), tickets: graph.len(), landed, resumed });
-    let mut engine = Engine::new(state, graph.clone(), policy);
-    engine.reconcile(&facts);
-    settings.gate.iter().for_each(|gate| engine.use_gate(gate));
-    for (entry, failure) in &checked.probes.failures {
-        if !(probe::passes(failure) && engine.provider_failed(entry, failure, Timestamp::now())) {
-            engine.pass_over(entry, &failure.message);
+    fn remember(&self, run: &mut Run, flags: &[String], masker: &Masker) {
+        choose_slots_folder(&self.repository, &self.settings, run);
+        run.spec = self.settings.spec_name();
+        // A masked flag would be a wrong one, so flags that hold a secret are not remembered at all.
+        run.flags = config::lasting_flags(flags);
+        if run.flags.iter().any(|flag| masker.mask(flag) != *flag) {
+            run.flags.clear();
         }
     }
-    checked.ignored_answers.into_iter().for_each(|why| report(Event::note(None, why)));
-    for problem in checked.requests.into_iter().filter_map(|request| engine.steer(request).err()) {
-        report(Event::note(None, format!("An answer is ignored: {problem}")));
+
+    /// Brings what an earlier driver left up to date, and says how git stands to it.
+    async fn catch_up(&self, stored: &mut Stored, slots: &Slots) -> Result<Facts> {
+        let (git, report, state) = (&self.git, self.journal.reporter(), &mut stored.state);
+        if stored.has_old_names {
+            store::migrate(state, git, slots, &*report).await?;
+        }
+        if stored.inherited {
+            store::complete(state, git, &self.paths, slots).await?;
+        }
+        slots.relink()?;
+        for slot in state.run.unsettled.iter().filter(|slot| slots.exists(**slot)) {
+            slots.clear_stale_locks(None, *slot).await?;
+        }
+        let facts = gather_facts(git, state).await?;
+        if let Source::Backup(damage) = &stored.source {
+            if !state.lost_landings(&facts).is_empty() {
+                let problem = Problem::new(format!("{damage}; its previous copy does not agree with git"));
+                return Err(problem.hint("restore state.json, or retire the run with `implement-spec clean --forget`"));
+            }
+            report(Event::note(None, format!("state.json is recovered from its previous good copy ({damage})")));
+        }
+        Ok(facts)
     }
 
-    let own_files = OwnFiles::new(&paths, folder.clone());
-    let blocked = |file: &&String| {
-        engine.state().tickets.values().any(|ticket| ticket.block().is_some() && ticket.file == **file)
-    };
-    let tickets = ticket_files.iter().filter(|file| !graph.is_empty() && !blocked(file)).map(|file| folder.join(file));
-    let inputs = tickets.chain([spec.path.clone(), FILE_NAME.into()]).chain(settings.models.clone());
-    own_files.guard(
-        inputs.filter(|path| {
-            status.ignored.iter().any(|ignored| path.starts_with(ignored)) || path.starts_with(".agent")
-        }),
-    )?;
-    let scratch = tempfile::Builder::new().prefix("implement-spec-").tempdir().about(&std::env::temp_dir())?;
-    let context = Context {
-        environment: environment(&repository, &settings, &paths, &engine.state().run, scratch.path())?,
-        _scratch: scratch,
-        launcher: Launcher::new(&repository, &settings, Some(&engine.state().run), &supervisor, &masker)
-            .reporting(report),
-        protected: Protected::find(&settings, &git, &facts.tip).await?,
-        forge: checks::forge(&repository, &settings, &supervisor),
-        gate: settings.gate.clone().unwrap_or_default(),
-        git: git.guarded_by(guard.clone()),
-        names: Names::new(&branch),
-        graph: RefCell::new(graph),
-        prompts: Prompts::default(),
-        services: RefCell::default(),
-        diffs: RefCell::default(),
-        stop: interrupt.stop.clone(),
-        settings,
-        repository,
-        guard,
-        slots,
-        paths,
-        journal,
-        supervisor,
-        masker,
-        roster,
-        spec,
-        own_files,
-    };
-    file.open()?;
-    if locks.len() > 1 {
-        // Once the state names the run's own branch, the one that it set out from is free for other runs.
-        file.save(engine.state())?;
-        locks.remove(0);
+    fn policy(&self, roster: &Roster) -> Policy {
+        let Self { repository, settings, supervisor, .. } = self;
+        let signed = |time| SignedDuration::try_from(time).unwrap_or(SignedDuration::MAX);
+        Policy {
+            parallel: settings.parallel,
+            gate_jobs: settings.gate_jobs.unwrap_or(settings.parallel),
+            eager: settings.eager,
+            spare_first_slot: settings.launch.sandbox,
+            slot_time: signed(slot_time(&repository.git)),
+            push: settings.pushes(),
+            forge: shipping::forge(repository, settings, supervisor).is_some(),
+            draft_on_block: settings.draft_on_block,
+            only: settings.only,
+            models: roster.models.clone(),
+            second_opinion: roster.second_opinion.clone(),
+            prices: settings.tables.prices.clone(),
+            max_cost: settings.max_cost,
+            deadline: settings.max_time.map(|time| Timestamp::now() + time),
+            max_wait: signed(settings.max_wait),
+            backoff: signed(settings.backoff),
+        }
     }
-    Ok(Driver {
-        context: Rc::new(context),
-        engine,
-        file,
-        checkpoints: None,
-        outlook: Default::default(),
-        counted: Instant::now(),
-        _locks: locks,
-    })
-}
 
-pub fn environment(
-    repository: &Repository,
-    settings: &Settings,
-    paths: &Paths,
-    run: &Run,
-    scratch: &Path,
-) -> Result<Environment> {
-    let job_config = paths.backup.join("jobs.gitconfig");
-    store::write_private(&job_config, repository.job_config().as_bytes())?;
-    let own: [(&str, PathBuf); 4] = [
-        ("IMPLEMENT_SPEC_BASE", run.pr_branch.as_str().into()),
-        ("IMPLEMENT_SPEC_ROOT", paths.root.clone()),
-        ("IMPLEMENT_SPEC_RUN", run.revision.as_str().into()),
-        ("PYTHONPYCACHEPREFIX", scratch.join("pycache")),
-    ];
-    let mut environment = job_environment(settings);
-    environment.extend(own.map(|(name, value)| (name.into(), Some(value.into()))));
-    environment.extend(
-        repository.include_variables(&job_config).into_iter().map(|(name, value)| (name.into(), Some(value.into()))),
-    );
-    Ok(environment)
-}
-
-fn policy(settings: &Settings, roster: &Roster, repository: &Repository, supervisor: &Supervisor) -> Policy {
-    let signed = |time| SignedDuration::try_from(time).unwrap_or(SignedDuration::MAX);
-    Policy {
-        parallel: settings.parallel,
-        gate_jobs: settings.gate_jobs.unwrap_or(settings.parallel),
-        eager: settings.eager,
-        spare_first_slot: settings.launch.sandbox,
-        slot_time: signed(slot_time(&repository.git)),
-        push: settings.pushes(),
-        forge: checks::forge(repository, settings, supervisor).is_some(),
-        draft_on_block: settings.draft_on_block,
-        only: settings.only,
-        models: roster.models.clone(),
-        second_opinion: roster.second_opinion.clone(),
-        prices: settings.tables.prices.clone(),
-        max_cost: settings.max_cost,
-        deadline: settings.max_time.map(|time| Timestamp::now() + time),
-        max_wait: signed(settings.max_wait),
-        backoff: signed(settings.backoff),
-    }
-}
-
-async fn gather_facts(git: &Git, state: &State) -> Result<Facts> {
-    let (run, names) = (&state.run, Names::new(&state.run.pr_branch));
-    let Some(tip) = git.resolve(&names.pr_ref()).await? else {
-        let problem = Problem::new(format!("the PR branch {} is gone", run.pr_branch));
-        return Err(problem.hint(format!(
-            "put it back with `git branch {} {}`, or retire the run with `implement-spec clean --forget`",
-            run.pr_branch, run.tip
-        )));
-    };
-    let mut on_pr = git.commits_of(&[&tip, &format!("^{}", run.start)]).await?;
-    if git.holds(&tip, &run.start).await? {
-        on_pr.insert(run.start.clone());
-    }
-    let (mut branches, mut tests) = (BTreeMap::new(), HashSet::new());
-    for branch in git.refs(&[&names.branches()]).await? {
-        if let Some(Lane::Ticket(id)) = names.lane_of(&branch.name)
-            && let Some(recorded) = state.tickets.get(&id).and_then(|ticket| ticket.work.tip.as_ref())
+    /// Tells the engine what this start has found out, and what a person has answered.
+    fn brief(&self, engine: &mut Engine, probes: &Probes, answers: Vec<Request>, ignored_answers: Option<String>) {
+        self.settings.gate.iter().for_each(|gate| engine.use_gate(gate));
+        probes.used.iter().for_each(|(entry, usage)| engine.probed(entry, *usage));
+        for (entry, failure) in &probes.failures {
+            if !(probe::passes(failure) && engine.provider_failed(entry, failure, Timestamp::now())) {
+                engine.pass_over(entry, &failure.message);
+            }
+        }
+        let refused = answers.into_iter().filter_map(|request| engine.steer(request).err());
+        for why in ignored_answers.into_iter().chain(refused.map(|problem| format!("An answer is ignored: {problem}")))
         {
-            branches
-                .insert(id, BranchFacts { holds_tip: git.holds(&branch.commit, recorded).await?, head: branch.commit });
+            self.journal.record(Event::note(None, why));
         }
     }
-    let mut facts = Facts { tip, on_pr, branches, tests: HashSet::new() };
-    let lost = state.lost_landings(&facts);
-    let in_doubt = state.tickets.iter().filter(|(id, it)| {
-        lost.contains(id) || !(it.is_merged() || facts.branches.get(id).is_some_and(|it| it.holds_tip))
-    });
-    for commit in in_doubt.filter_map(|(_, ticket)| ticket.test_writer_sha.as_ref()) {
-        tests.extend(git.resolve(commit).await?);
+
+    /// Guards the inputs that git ignores. A blocked ticket's file is a person's to edit.
+    fn guard_inputs(&self, engine: &Engine, ticket_files: &[String], status: &Status) -> Result<OwnFiles> {
+        let (settings, folder) = (&self.settings, self.settings.tickets_folder());
+        let blocked: Vec<_> = engine.state().tickets.values().filter(|it| it.block().is_some()).collect();
+        let is_due = |file: &&String| !engine.graph().is_empty() && blocked.iter().all(|it| it.file != **file);
+        let tickets = ticket_files.iter().filter(is_due).map(|file| folder.join(file));
+        let inputs = tickets.chain(settings.spec.clone()).chain([FILE_NAME.into()]).chain(settings.models.clone());
+        let ignored = || status.ignored.iter().map(String::as_str).chain([".agent"]);
+        let own_files = OwnFiles::new(&self.paths, folder.clone());
+        own_files.guard(inputs.filter(|path| ignored().any(|ignored| path.starts_with(ignored)))).map(|()| own_files)
     }
-    facts.tests = tests;
-    Ok(facts)
 }

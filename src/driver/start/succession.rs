@@ -15,6 +15,16 @@ pub enum Succession {
     Next(Box<State>),
 }
 
+impl Succession {
+    pub fn resumed(&self) -> Option<&State> {
+        if let Succession::Resume(stored) = self { Some(&stored.state) } else { None }
+    }
+
+    pub fn finished(&self) -> Option<&State> {
+        if let Succession::Next(finished) = self { Some(finished) } else { None }
+    }
+}
+
 /// A ticket with this number was started or landed, and this file is another one.
 fn is_replaced(record: &Progress, ticket: &Ticket) -> bool {
     let (renamed, retitled) = (record.file != ticket.file, record.title != ticket.title);

@@ -189,6 +189,11 @@ impl State {
         self.end.stage == Stage::Done && self.tickets.iter().all(|(id, ticket)| ticket.is_merged() || skipped(id))
     }
 
+    /// Whether the PR branch may be ahead of `tip` by a move of the driver's own.
+    pub fn is_moving(&self) -> bool {
+        matches!(self.end.stage, Stage::Move { .. }) || self.run.train.iter().any(|car| car.landing)
+    }
+
     /// Whether nothing was ever begun, so that nothing is lost with the run.
     pub fn is_blank(&self) -> bool {
         self.tickets.values().all(|ticket| ticket.work.tip.is_none()) && self.run.unsettled.is_empty()

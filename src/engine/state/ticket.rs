@@ -160,6 +160,12 @@ impl Progress {
 }
 
 impl Phase {
+    /// For code that was written before its tests.
+    pub fn tests_last() -> Self {
+        let request = "The code was written first, and has no tests yet. Write one for each criterion.";
+        Phase::Correct { requests: vec![request.to_owned()], then: Then::Check }
+    }
+
     /// The role that commits in this phase.
     pub fn writer(&self) -> Option<Role> {
         match self {

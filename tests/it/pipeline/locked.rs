@@ -113,3 +113,15 @@ fn a_resolution_may_not_touch_a_locked_file_that_merged_cleanly() {
     project.run(&[]).exits(1).says("tests/01.test, which is locked and merged cleanly");
     assert_eq!(project.landed("tests/01.test").as_deref(), Some("expects 01, call 1"));
 }
+
+#[test]
+fn a_locked_file_that_a_ticket_ahead_changed_before_it_was_locked_is_proved_again() {
+    let project = Project::new(2);
+    project.sh("seq 20 >common && git add -A && git commit -qm common");
+    project.script("01.test-writer", "test_file=common; commit common \"$(seq 21)\"; echo \"$red\"; report");
+    project.script("01.implementer", "until git cat-file -e feat/x:src/02.code; do sleep 0.01; done; usual");
+    project.script("01.reviewer", "test_file=common; usual");
+    project.script("02.implementer", "commit common \"$(echo skip; seq 20)\"; usual").run(&[]).exits(0);
+    assert_eq!(project.roles("01"), "test-writer implementer reviewer reviewer");
+    assert!(project.prompt("01.reviewer.2").contains("mutations"));
+}

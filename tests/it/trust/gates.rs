@@ -84,3 +84,16 @@ fn a_gate_that_stumbles_over_the_other_slots_is_confirmed_elsewhere() {
     assert!(project.calls().iter().all(|call| call.role != "fixer") && project.tip_was_gated());
     assert!(project.ledger().contains("other slots lie inside slot 1"));
 }
+
+#[test]
+fn a_script_that_the_gate_runs_is_protected_once_a_ticket_has_made_it() {
+    let project = Project::new(1);
+    project.executable(project.rig.join("bin/npm"), "#!/bin/sh\n").ticket(2, "01", "");
+    let manifest = |line: &str| format!(r#"commit package.json '{{"scripts":{{"test":"{line}"}}}}'"#);
+    project.script("01.implementer", &format!("{}; commit check.sh 'exit 1'; usual", manifest("sh check.sh")));
+    project.script("02.implementer", &format!("{}; commit check.sh true; usual", manifest("true")));
+    project.script("02.fixer", "give_up cannot").run(&["--gate", "npm test"]).exits(1);
+    for file in ["package.json", "check.sh"] {
+        assert!(project.ledger().contains(&format!("{file}: A file that judges the work is changed")), "{file}");
+    }
+}

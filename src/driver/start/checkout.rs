@@ -1,0 +1,103 @@
+//! Whether the worktrees and the branches are as the run's state expects them.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::rc::Rc;
+
+use super::succession::Succession;
+use crate::config::Settings;
+use crate::engine::{Lane, Phase, Run, SlotId, State};
+use crate::git::{Repository, Status};
+use crate::problem::{Problem, Problems, Result};
+use crate::store::Paths;
+use crate::text::{list, shorten};
+use crate::workspace::{Names, Slots, slots_folder};
+
+/// The slots stay where they are for as long as the run has any.
+pub fn choose_slots_folder(repository: &Repository, settings: &Settings, run: &mut Run) {
+    if run.slots.iter().all(|slot| *slot == SlotId::FIRST) {
+        let folder = settings.worktrees.as_ref().map(|setting| slots_folder(repository, setting, &run.revision));
+        run.worktrees = folder.map(|folder| folder.display().to_string());
+    }
+}
+
+/// With `chores`, the changes in slot 1 are no obstacle.
+pub async fn check_worktrees(
+    repository: &Repository,
+    settings: &Settings,
+    state: &State,
+    status: &Status,
+    chores: bool,
+    problems: &mut Problems,
+) -> Result<()> {
+    let (git, run) = (&repository.git, &state.run);
+    let mid_job = |slot: &SlotId| run.unsettled.contains(slot);
+    let inside = settings.worktrees.iter().filter(|folder| folder.is_relative() && !folder.starts_with(".."));
+    for folder in [Path::new(".agent")].into_iter().chain(inside.map(AsRef::as_ref)) {
+        let folder = format!("{}/", folder.display());
+        if !mid_job(&SlotId::FIRST) && !git.is_ignored(&folder).await? {
+            problems.push(
+                Problem::new(format!("git does not ignore {folder}"))
+                    .hint(format!("add the line {folder} to .gitignore")),
+            );
+        }
+    }
+    let mut run_with_folder = run.clone();
+    choose_slots_folder(repository, settings, &mut run_with_folder);
+    let slots = Slots::new(repository, git.clone(), &run_with_folder, Rc::new(drop));
+    let most = if settings.parallel == 1 { 1 } else { 2 * settings.parallel as u32 };
+    for slot in (1..=most).map(SlotId).chain(run.slots.iter().copied()).collect::<BTreeSet<_>>() {
+        problems.keep(slots.check_path(slot));
+        let is_ours =
+            slots.exists(slot) || (run.inherited_slots.contains(&slot) && slots.path(slot).join(".git").exists());
+        let mut status = match slot {
+            _ if mid_job(&slot) || !is_ours => continue,
+            SlotId::FIRST if chores => continue,
+            SlotId::FIRST => status.clone(),
+            _ if state.is_finished() => continue,
+            _ => slots.git(slot).status().await?,
+        };
+        status.untracked.retain(|path| path != ".agent/");
+        if !status.is_clean() {
+            let paths =
+                if status.operation.is_some() { status.describe() } else { shorten(&list(status.paths()), 20_000) };
+            let problem = Problem::in_file(&slots.path(slot), format!("has uncommitted changes: {paths}"));
+            problems.push(problem.hint("commit them, or move them out of the way"));
+        }
+    }
+    Ok(())
+}
+
+pub async fn check_branches(
+    repository: &Repository,
+    state: &State,
+    succession: &Succession,
+    problems: &mut Problems,
+) -> Result<()> {
+    let names = Names::new(&state.run.pr_branch);
+    let is_known = |lane| match lane {
+        Some(lane) if succession.resumed().is_none() => {
+            super::retired::left_unlanded(&Paths::new(repository), succession.finished(), &names.pr_branch, lane)
+        }
+        Some(Lane::Ticket(id)) => {
+            state.tickets.get(&id).is_some_and(|it| it.phase != Phase::Pending || it.work.slot.is_some())
+        }
+        Some(Lane::Final) => state.end.recovery.is_some(),
+        _ => false,
+    };
+    // Git cannot have a branch and a folder of branches by one name.
+    for name in ["ticket".to_owned(), format!("ticket/{}", names.key)] {
+        if succession.resumed().is_none() && repository.git.find_ref(&Names::branch_ref(&name)).await?.is_some() {
+            let problem = Problem::new(format!("the branch {name} keeps git from making the tickets' branches"));
+            problems.push(problem.hint(format!("give it another name: git branch -m {name} kept/{name}")));
+        }
+    }
+    for branch in
+        repository.git.refs(&[&names.branches()]).await?.iter().filter(|it| !is_known(names.lane_of(&it.name)))
+    {
+        let name = branch.name.trim_start_matches("refs/heads/");
+        let problem = Problem::new(format!("the ticket branch {name} exists, and the run's state does not know it"));
+        problems.push(problem.hint(format!("keep it under another name: git branch -m {name} kept/{name}")));
+    }
+    Ok(())
+}

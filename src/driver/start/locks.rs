@@ -1,0 +1,53 @@
+//! The locks that a start holds.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::time::Duration;
+
+use crate::driver::signals::Interrupt;
+use crate::git::Repository;
+use crate::problem::{AboutFile, Problem, Result};
+use crate::process::wait_for_absence;
+use crate::store::RunLock;
+
+/// A crashed driver's jobs get a few seconds' grace; its last git command may need longer.
+const CLEAN_UP_PATIENCE: Duration = Duration::from_secs(120);
+
+/// By branch. A start may set out from one branch and run on another.
+#[derive(Default)]
+pub struct Locks(BTreeMap<String, RunLock>);
+
+impl Locks {
+    /// Takes the branch's lock, unless it is held already.
+    pub async fn hold(&mut self, repository: &Repository, branch: &str, interrupt: &Interrupt) -> Result<&RunLock> {
+        if !self.0.contains_key(branch) {
+            let locked = interrupt.stop.run_until_cancelled(lock(repository, branch)).await;
+            self.0.insert(branch.to_owned(), locked.unwrap_or_else(|| Err(Problem::new("interrupted")))?);
+        }
+        Ok(&self.0[branch])
+    }
+
+    pub(super) fn are_several(&self) -> bool {
+        self.0.len() > 1
+    }
+
+    pub(super) fn keep_only(&mut self, branch: &str) {
+        self.0.retain(|held, _| held == branch);
+    }
+}
+
+/// Takes a branch's lock, and waits until nothing that an earlier driver of it started is alive.
+pub async fn lock(repository: &Repository, branch: &str) -> Result<RunLock> {
+    let lock = RunLock::take(&repository.common, branch)?;
+    let absent = async |patience| wait_for_absence(lock.presence(), patience).await.about(lock.presence());
+    if !absent(Duration::ZERO).await? {
+        writeln!(std::io::stderr(), "Waiting for the last driver's jobs to end.").ok();
+    }
+    if !absent(CLEAN_UP_PATIENCE).await? {
+        let problem =
+            Problem::in_file(lock.presence(), "a process of the last driver is still running, and holds this file");
+        return Err(problem.hint("wait for it, or find it with `fuser` or `lsof` and end it"));
+    }
+    crate::driver::launch::end_leftovers(repository, branch).await?;
+    Ok(lock)
+}

@@ -1,0 +1,100 @@
+//! A blocked ticket that a person mends: on its branch, in its file, or on the PR branch.
+
+use crate::support::project::{BRANCH, KEY, Project, wait_until};
+
+const GIVES_UP: &str = "give_up cannot";
+
+#[test]
+fn a_live_retry_takes_the_branch_and_the_file_as_they_were_left() {
+    let project = Project::new(2);
+    project.script("01.implementer", "await go; usual").script("02.implementer.1", GIVES_UP);
+    let running = project.start(&[]);
+    wait_until("02 to be blocked", || project.ledger().contains("Ticket 02: blocked"));
+    project
+        .sh("cd .agent/worktrees/slot-2 && mkdir src && echo mine >src/02.code && git add -A && git commit -qm mine");
+    project.ticket(2, "None", "**Suspicions:** midnight").ticket(3, "None", "");
+    project.cli(&["retry", "02"]).exits(0);
+    wait_until("02 to land", || project.ledger().contains("Ticket 02: landed"));
+    project.signal("go");
+    running.finish().exits(0);
+    assert_eq!(project.landed("src/02.code").as_deref(), Some("mine"));
+    assert!(project.prompt("02.reviewer.1").contains("midnight"));
+    assert!(project.ledger().contains("built by the next start: 03-part.md"));
+}
+
+#[test]
+fn an_edit_and_a_retry_together_keep_the_note() {
+    let project = Project::new(1);
+    project.script("01.implementer.1", GIVES_UP).run(&[]).exits(1);
+    project.ticket(1, "None", "**Suspicions:** midnight").cli(&["retry", "01", "--note", "Use CSV"]).exits(0);
+    project.run(&[]).exits(0);
+    assert!(project.prompt("01.implementer.2").contains("Use CSV"));
+}
+
+#[test]
+fn an_edit_of_the_seam_adds_the_tests_or_drops_them() {
+    let project = Project::new(2);
+    project.ticket(1, "None", "**Seam:** none").script("01.implementer.1", GIVES_UP).script("02.test-writer", GIVES_UP);
+    project.run(&[]).exits(1);
+    project.ticket(1, "None", "**Seam:** `part()`").ticket(2, "None", "**Seam:** none").run(&[]).exits(0);
+    assert_eq!(project.roles("01"), "implementer test-writer implementer reviewer");
+    assert_eq!(project.roles("02"), "test-writer implementer reviewer");
+}
+
+#[test]
+fn a_reopened_ticket_gets_a_new_blockers_work_and_what_was_mended() {
+    let project = Project::new(2);
+    project.script("02.implementer", "if [ -e mended ] && [ -e src/01.code ]; then usual; else give_up cannot; fi");
+    project.run(&[]).exits(1);
+    project.sh("echo x >mended && git add -A && git commit -qm mended");
+    project.ticket(2, "01", "").run(&[]).exits(0);
+    assert_eq!(project.roles("02"), "test-writer implementer implementer reviewer");
+}
+
+#[test]
+fn a_commit_that_mends_prepare_reaches_a_ticket_that_never_began() {
+    let project = Project::new(2);
+    let flags = ["--prepare", "test -e lockfile"];
+    project.run(&flags).exits(3);
+    project.sh("echo x >lockfile && git add -A && git commit -qm lockfile");
+    project.run(&flags).exits(0);
+}
+
+#[test]
+fn a_stacked_ticket_never_lands_the_work_of_a_blocker_that_did_not() {
+    for marked_done in [false, true] {
+        let project = Project::new(1);
+        project.ticket(2, "01", "").script("01.implementer", "commit bad x; usual").script("01.fixer", GIVES_UP);
+        project.script("01.reviewer", "await stacked; finding critical 'Deletes data'; usual");
+        project.script("02.test-writer", "signal stacked; usual").run(&["--eager"]).exits(1);
+        if marked_done {
+            project.ticket(1, "None", "**Status:** done");
+        } else {
+            ["01", "02"].iter().for_each(|ticket| drop(project.cli(&["skip", ticket]).exits(0)));
+            project.run(&["--eager"]);
+            project.ticket(2, "None", "").cli(&["retry", "02"]).exits(0);
+        }
+        project.run(&["--eager"]).exits(0);
+        assert!(project.landed("src/02.code").is_some() && project.landed("bad").is_none());
+    }
+}
+
+#[test]
+fn starting_over_builds_again_what_the_new_branch_lacks() {
+    let project = Project::new(2);
+    project.script("02.implementer.1", GIVES_UP).run(&[]).exits(1);
+    project.cli(&["clean", "--forget"]).exits(0);
+    project.sh(&format!("git switch -qC {BRANCH} main"));
+    project.run(&[]).exits(0).says("2 of 2");
+    assert!(project.landed("src/01.code").is_some());
+    assert!(!project.sh(&format!("git branch --list 'retired/{KEY}/*'")).is_empty());
+}
+
+#[test]
+fn starting_over_keeps_what_came_in_by_a_squash() {
+    let project = Project::new(2);
+    project.script("02.implementer.1", GIVES_UP).run(&[]).exits(1);
+    project.cli(&["clean", "--forget"]).exits(0);
+    project.sh("git reset -q --soft main && git commit -qm squashed");
+    project.run(&[]).exits(0).says("Built before this run: 01");
+}
