@@ -6,6 +6,7 @@ use std::io::Read;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
 
 use crate::problem::{AboutFile, Problem, Result};
 
@@ -115,6 +116,11 @@ pub fn backticks_around(text: &str, least: usize) -> String {
 pub fn fenced(text: &str, language: &str) -> String {
     let fence = backticks_around(text, 3);
     format!("{fence}{language}\n{text}\n{fence}")
+}
+
+/// 32 hex digits that tell one text from any other.
+pub fn digest(text: &str) -> String {
+    Sha256::digest(text).iter().take(16).map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// One word for a POSIX shell.

@@ -8,10 +8,11 @@ use super::Invocation;
 use crate::driver::start::{Inputs, built_before};
 use crate::driver::{self, Exit};
 use crate::engine::simulate::commit;
-use crate::engine::{History, Policy, State, digest};
+use crate::engine::{History, Policy, State};
 use crate::plan;
 use crate::problem::{Problem, Problems};
 use crate::store::{self, Paths, StateFile};
+use crate::text::digest;
 use crate::ui::{self, PlanView};
 
 #[derive(Args)]

@@ -15,7 +15,7 @@ use crate::engine::{Event, Head, Lane, Place, Run, SlotId, Standing};
 use crate::git::{Repository, Worktree};
 use crate::problem::{Problem, Problems, Result};
 use crate::process::Masker;
-use crate::store::{self, Paths, Source, StateFile, Stored};
+use crate::store::{self, Paths, RunLock, Source, StateFile, Stored};
 use crate::text::one_line;
 use crate::ui::{self, Journal};
 use crate::workspace::{Fate, Names, Obstacle, Plan, Removal, Remover, Slots, slot_number};
@@ -106,32 +106,39 @@ pub(super) fn reporter(journal: Option<Journal>) -> Rc<dyn Fn(Event)> {
     })
 }
 
+/// A run, with its folder if it is archived.
+type Kept = (Option<PathBuf>, Stored);
+
+/// The current run first.
+fn all_runs(paths: &Paths) -> Result<Vec<Kept>> {
+    let archived = store::archived(paths).into_iter().map(|(folder, stored)| (Some(folder), stored));
+    Ok(StateFile::new(paths).load()?.map(|stored| (None, stored)).into_iter().chain(archived).collect())
+}
+
+/// Each path goes to the remover that owns it, or else to the first that finds it.
+fn share_out(removers: &[Remover], worktrees: &[Worktree]) -> BTreeMap<PathBuf, usize> {
+    let mut shares = BTreeMap::new();
+    for (index, remover) in removers.iter().enumerate() {
+        for path in remover.candidates(worktrees) {
+            let owner = removers.iter().position(|remover| remover.owns(&path));
+            shares.entry(path).or_insert(owner.unwrap_or(index));
+        }
+    }
+    shares
+}
+
 impl Cleaning<'_> {
     /// `locked` is a branch whose lock the caller holds.
     pub async fn run(&self, locked: Option<&str>, cleaned: &mut Cleaned) -> Result<(), Problems> {
         let paths = Paths::new(self.repository);
         let mut file = StateFile::new(&paths);
-        let load = |file: &StateFile| -> Result<Vec<(Option<PathBuf>, Stored)>> {
-            let archived = store::archived(&paths).into_iter().map(|(folder, stored)| (Some(folder), stored));
-            Ok(file.load()?.map(|stored| (None, stored)).into_iter().chain(archived).collect())
-        };
-        let mut locks = BTreeMap::new();
-        for (archive, stored) in load(&file)? {
-            let branch = stored.state.run.pr_branch;
-            if self.dry_run && archive.is_none() && file.driver_is_alive() {
-                locks.insert(branch.clone(), Err(Problem::new(format!("another driver runs on {branch}"))));
-            } else if !self.dry_run && locked != Some(&branch) && !locks.contains_key(&branch) {
-                locks.insert(branch.clone(), start::lock(self.repository, &branch).await.map(Some));
-            } else {
-                locks.entry(branch).or_insert(Ok(None));
-            }
-        }
+        let locks = self.lock_all(&all_runs(&paths)?, locked).await;
         let refusal = |run: &Run| match locks.get(&run.pr_branch) {
             Some(lock) => lock.as_ref().err().cloned(),
-            None => Some(Problem::new("another driver started here at the same moment")),
+            None => Some(start::raced()),
         };
         // Read again, now that no driver can change them.
-        let runs = load(&file)?;
+        let runs = all_runs(&paths)?;
         let current = runs.first().filter(|(archive, _)| archive.is_none()).map(|(_, stored)| &stored.state.run);
         let is_live = current.and_then(refusal).is_some();
         let journal = (current.is_some() && !is_live && !self.dry_run).then(|| Journal::new(&paths, Masker::default()));
@@ -146,13 +153,7 @@ impl Cleaning<'_> {
         });
         // The last one owns nothing, and is there to say why what lies in the usual folder stays.
         let removers: Vec<_> = removers.chain([Remover::of_no_run(self.repository, report.clone())]).collect();
-        let mut shares: BTreeMap<PathBuf, usize> = BTreeMap::new();
-        for (index, remover) in removers.iter().enumerate() {
-            for path in remover.candidates(&worktrees) {
-                let owner = removers.iter().position(|remover| remover.owns(&path));
-                shares.entry(path).or_insert(owner.unwrap_or(index));
-            }
-        }
+        let shares = share_out(&removers, &worktrees);
         cleaned.found += shares.len();
         let share =
             |index| shares.iter().filter(move |(_, it)| **it == index).map(|(path, _)| path.as_path()).collect();
@@ -177,6 +178,25 @@ impl Cleaning<'_> {
             }
         }
         Ok(())
+    }
+
+    /// For each run's branch, why it cannot be had, or its lock if one is needed.
+    async fn lock_all(&self, runs: &[Kept], locked: Option<&str>) -> BTreeMap<String, Result<Option<RunLock>>> {
+        let (mut locks, file) = (BTreeMap::new(), StateFile::new(&Paths::new(self.repository)));
+        for (archive, stored) in runs {
+            let branch = &stored.state.run.pr_branch;
+            let lock = if locks.contains_key(branch) {
+                continue;
+            } else if self.dry_run && archive.is_none() && file.driver_is_alive() {
+                Err(Problem::new(format!("another driver runs on {branch}")))
+            } else if self.dry_run || locked == Some(branch) {
+                Ok(None)
+            } else {
+                start::lock(self.repository, branch).await.map(Some)
+            };
+            locks.insert(branch.clone(), lock);
+        }
+        locks
     }
 
     /// Returns the slots that are gone.
@@ -279,7 +299,7 @@ pub async fn retire(repository: &Repository, dry_run: bool) -> Result<Option<Run
     let _lock = start::lock(repository, &run.pr_branch).await?;
     let stored = file.require()?;
     if stored.state.run.revision != run.revision {
-        return Err(Problem::new("another driver started here at the same moment; run the command again"));
+        return Err(start::raced());
     }
     let folder = store::archive(&paths, stored.state)?;
     ui::print(format!("The run on {} is retired; its records are in {}.\n", run.pr_branch, paths.shown(&folder)));

@@ -44,9 +44,7 @@ pub async fn prepare_checkout(
     line: &str,
     interrupt: &Interrupt,
 ) -> Result<()> {
-    let head = repository.git.resolve("HEAD").await?;
-    let head =
-        head.ok_or_else(|| Problem::new("the repository has no commit yet").hint("make one, and run init again"))?;
+    let head = repository.git.resolve("HEAD").await?.ok_or_else(|| repository.has_no_commit())?;
     let (run, Interrupt { supervisor, stop }) = (trial_run(repository, settings, head).await?, interrupt);
     let errands = Errands { repository, settings, run: &run, supervisor, stop };
     let ran = errands.run("--prepare", line, &repository.root, SlotId::FIRST, Work::Prepare).await;

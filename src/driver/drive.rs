@@ -11,16 +11,15 @@ use tokio_util::sync::CancellationToken;
 use super::checkpoint::Checkpoints;
 use super::context::Context;
 use super::jobs;
+use super::notify::notify;
 use super::outlook::Outlook;
 use super::start::Locks;
 use crate::engine::{Engine, Event, Finished, Job, JobId, JobKind, Lane, Next, Outcome, Stop, Verdict};
 use crate::problem::Problem;
-use crate::process::{Command, Input};
 use crate::store::{Inbox, StateFile};
 
 /// How often the board is drawn, the inbox read, and the clock looked at after the machine has slept.
 const TICK: Duration = Duration::from_millis(500);
-const NOTIFY_LIMIT: Duration = Duration::from_secs(30);
 
 /// A run that this process has open.
 pub struct Driver {
@@ -159,21 +158,5 @@ impl Driver {
 
     pub(super) fn count_time(&mut self) {
         self.engine.time_passed(std::mem::replace(&mut self.counted, Instant::now()).elapsed().as_secs_f64());
-    }
-}
-
-/// Runs `--notify` with the event on its stdin. Its failure is noted and changes nothing.
-pub(super) async fn notify(context: &Context, mut event: serde_json::Value) {
-    let Some(line) = &context.settings.notify else { return };
-    event["branch"] = context.names.pr_branch.as_str().into();
-    let input = Input::Bytes(format!("{}\n", context.journal.json(&event)).into_bytes());
-    let mut command = Command::new(["sh", "-c", line], &context.paths.root, NOTIFY_LIMIT).input(input);
-    command.env = crate::git::quiet_environment();
-    match context.supervisor.capture(command, &CancellationToken::new()).await {
-        Ok(output) if output.exit.success() => {}
-        Ok(output) => {
-            context.note(None, format!("--notify failed ({}): {}", output.exit, crate::text::decode(&output.stderr)))
-        }
-        Err(error) => context.note(None, format!("--notify failed: {error}")),
     }
 }

@@ -4,11 +4,12 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crate::config::Settings;
-use crate::engine::{Lane, Run, SlotId, digest};
+use crate::engine::{Lane, Run, SlotId};
 use crate::git::{Repository, quiet_environment};
 use crate::problem::Result;
 use crate::process::Command;
 use crate::store::{self, Paths};
+use crate::text::digest;
 
 /// What would let a job act on the forge, or on the CI job around the run.
 const WITHHELD: [&str; 23] = [

@@ -7,12 +7,12 @@ use super::own_files::keep_undone;
 use super::start::{self, Inputs};
 use super::{Exit, Interrupt, discard, run_in};
 use crate::config::{FILE_NAME, Settings};
-use crate::engine::digest;
 use crate::git::{Repository, Target};
 use crate::plan::{self, slug};
 use crate::problem::{AboutFile, Problem, Problems, Result};
 use crate::store::{self, Paths, StateFile, isolated, write_durably};
 use crate::text;
+use crate::text::digest;
 use crate::ui;
 use crate::workspace::{Isolation, Names};
 
@@ -71,8 +71,7 @@ async fn begin(
     flags: &[String],
     interrupt: &Interrupt,
 ) -> Result<Exit, Problems> {
-    let no_commit = || Problem::in_file(&source.root, "the repository has no commit yet").hint("make a first commit");
-    let base = source.git.resolve("HEAD").await?.ok_or_else(no_commit)?;
+    let base = source.git.resolve("HEAD").await?.ok_or_else(|| source.has_no_commit())?;
     let title = match &settings.spec {
         Some(path) => Inputs::new(source, None).await?.spec(path).await?.title,
         None => String::new(),
@@ -80,7 +79,7 @@ async fn begin(
     let branch = branch_name(source, settings, &title).await?;
     let lock = start::lock(source, &branch).await?;
     if isolated::load(source)?.is_some() {
-        return Err(Problem::new("another driver started here at the same moment; run the command again").into());
+        return Err(start::raced().into());
     }
     let mut isolation = Isolation::plan(source, settings.worktrees.as_deref(), branch, base).await?;
     isolated::save(source, &isolation)?;
@@ -112,9 +111,8 @@ async fn branch_name(source: &Repository, settings: &Settings, title: &str) -> R
         let resumable = |branch: &str| listing.get(&Names::new(branch).checkpoint()).is_some();
         taken.retain(|it| !it.name.strip_prefix("refs/remotes/origin/").is_some_and(resumable));
     }
-    let first = format!("isolated/{}", slug(title));
-    let mut names = [first.clone()].into_iter().chain((2..).map(|number| format!("{first}-{number}")));
-    Ok(names.find(|name| !taken.iter().any(|it| it.name.ends_with(&format!("/{name}")))).unwrap_or_default())
+    let taken: Vec<_> = taken.into_iter().map(|found| found.name).collect();
+    Ok(Names::free_branch(&format!("isolated/{}", slug(title)), &taken))
 }
 
 /// Makes the worktree, with the inputs as the source has them now.

@@ -111,27 +111,7 @@ impl Promoting<'_> {
         }
         let slots = Slots::new(repository, git.clone(), run, reporter(None));
         let attempt = async {
-            git.switch(Target::Detached(&set.to)).await?;
-            // A HEAD that is older than the run's start must not get the commits in between.
-            let has_strangers = git.holds(&set.to, &set.from).await? && !git.holds(head, &set.from).await?;
-            if has_strangers || !git.holds(&set.to, head).await? {
-                if let Some(merge) = git.hand_made_merge(&set.from, &set.to).await? {
-                    let problem = Problem::new(format!("a rebase would drop the edits in the merge {}", merge.short()));
-                    return Err(problem.hint(format!("merge the result instead: git merge {}", set.to.short())).into());
-                }
-                slots.make_way(SlotId::FIRST, &set.to, head).await.map_err(Problem::from)?;
-                git.begin_rebase_of(&set.from, head).await?;
-            }
-            let rebased = git.status().await?;
-            let Some(to) = rebased.head.filter(|_| rebased.operation.is_none()) else {
-                git.abort_rebase().await?;
-                let problem =
-                    Problem::new(format!("the result conflicts with {branch} in {}", list(&rebased.unmerged)));
-                let (onto, since) = (head.short(), set.from.short());
-                let hint =
-                    format!("resolve it in `git -C {place} rebase --onto {onto} {since}`, then promote --rebase again");
-                return Err(problem.hint(hint).into());
-            };
+            let to = rebase_result(&slots, set, head, branch).await?;
             git.update_submodules().await?;
             let errands = Errands { repository, settings: &settings, run, supervisor, stop };
             let red =
@@ -156,4 +136,29 @@ impl Promoting<'_> {
         }
         result
     }
+}
+
+/// Leaves the run's worktree on the result as it is on top of `head`, the tip of `branch`, and returns that commit.
+async fn rebase_result(slots: &Slots, set: &ChangeSet, head: &Sha, branch: &str) -> Result<Sha> {
+    let git = slots.git(SlotId::FIRST);
+    git.switch(Target::Detached(&set.to)).await?;
+    // A HEAD that is older than the run's start must not get the commits in between.
+    let has_strangers = git.holds(&set.to, &set.from).await? && !git.holds(head, &set.from).await?;
+    if has_strangers || !git.holds(&set.to, head).await? {
+        if let Some(merge) = git.hand_made_merge(&set.from, &set.to).await? {
+            let problem = Problem::new(format!("a rebase would drop the edits in the merge {}", merge.short()));
+            return Err(problem.hint(format!("merge the result instead: git merge {}", set.to.short())));
+        }
+        slots.make_way(SlotId::FIRST, &set.to, head).await?;
+        git.begin_rebase_of(&set.from, head).await?;
+    }
+    let rebased = git.status().await?;
+    if let Some(to) = rebased.head.filter(|_| rebased.operation.is_none()) {
+        return Ok(to);
+    }
+    git.abort_rebase().await?;
+    let problem = Problem::new(format!("the result conflicts with {branch} in {}", list(&rebased.unmerged)));
+    let (place, onto, since) = (shell_word(&git.worktree().to_string_lossy()), head.short(), set.from.short());
+    Err(problem
+        .hint(format!("resolve it in `git -C {place} rebase --onto {onto} {since}`, then promote --rebase again")))
 }

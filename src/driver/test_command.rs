@@ -1,30 +1,30 @@
 //! Filling a ticket's locked files into `--test`.
 
 use std::path::Path;
-use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use crate::text::shell_word;
+use crate::text::{pattern, shell_word};
 
 /// A placeholder, perhaps in quotes, with the option that leads it.
-static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?<option>\B--?[\w-]+[ =])?(?:"\{(?<a>files|stems|dirs)\}"|'\{(?<b>files|stems|dirs)\}'|\{(?<c>files|stems|dirs)\})"#)
-        .expect("a valid pattern")
-});
+fn placeholder() -> &'static Regex {
+    pattern!(
+        r#"(?<option>\B--?[\w-]+[ =])?(?:"\{(?<a>files|stems|dirs)\}"|'\{(?<b>files|stems|dirs)\}'|\{(?<c>files|stems|dirs)\})"#
+    )
+}
 
 /// What tests read or import. A runner that is handed such a file fails, whatever the code does.
-static SUPPORT: LazyLock<Regex> = LazyLock::new(|| {
-    let folders = "fixtures|__fixtures__|testdata|snapshots|__snapshots__|__mocks__";
-    let data = "json|jsonl|ya?ml|toml|csv|tsv|xml|html|txt|md|snap|golden|stdout|stderr|png|bin";
-    Regex::new(&format!(r"(^|/)({folders})/|(^|/)(mod\.rs|conftest\.py|__init__\.py)$|\.({data})$"))
-        .expect("a valid pattern")
-});
+fn is_support(file: &str) -> bool {
+    let folder = pattern!("(^|/)(fixtures|__fixtures__|testdata|snapshots|__snapshots__|__mocks__)/");
+    let module = pattern!(r"(^|/)(mod\.rs|conftest\.py|__init__\.py)$");
+    let data = pattern!(r"\.(json|jsonl|ya?ml|toml|csv|tsv|xml|html|txt|md|snap|golden|stdout|stderr|png|bin)$");
+    [folder, module, data].iter().any(|pattern| pattern.is_match(file))
+}
 
 pub fn fill(command: &str, locked: &[String]) -> String {
-    let only_support = locked.iter().all(|file| SUPPORT.is_match(file));
-    let files: Vec<_> = locked.iter().filter(|file| only_support || !SUPPORT.is_match(file)).collect();
-    let filled = PLACEHOLDER.replace_all(command, |found: &Captures| {
+    let only_support = locked.iter().all(|file| is_support(file));
+    let files: Vec<_> = locked.iter().filter(|file| only_support || !is_support(file)).collect();
+    let filled = placeholder().replace_all(command, |found: &Captures| {
         let name = ["a", "b", "c"].iter().find_map(|group| found.name(group)).map_or("", |name| name.as_str());
         let mut words: Vec<String> = Vec::new();
         for word in files.iter().map(|file| shell_word(&word_for(name, Path::new(file)))) {

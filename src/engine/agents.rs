@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 
 use super::{
-    AgentJob, AgentRecord, AgentRun, Attempt, BlockCause, CliFailure, Engine, Event, FailureKind, Fault, Head, JobId,
-    JobKind, Lane, Phase, Place, Sha, Spent, Started, Stop, Task, Usage, Verdict,
+    AgentJob, AgentRecord, AgentRun, Attempt, BlockCause, CliFailure, Delivery, Engine, Event, FailureKind, Fault,
+    Head, JobId, JobKind, Lane, Phase, Place, Session, Sha, Spent, Started, Stop, Task, Usage, Verdict,
 };
 use crate::config::Role;
 use crate::problem::Problem;
@@ -132,28 +132,11 @@ impl Engine {
         if !matches!(verdict, Verdict::CliFailed(_) | Verdict::Interrupted) {
             self.providers.answered(&job.entry, now);
         }
-        if let (Lane::Ticket(id), Role::Implementer | Role::Fixer) = (lane, role)
-            && (role == Role::Implementer || job.resume.is_some())
-        {
-            // A conversation that failed is not continued: the next try starts fresh.
-            let accepted = matches!(verdict, Verdict::Accepted(_));
-            let ticket = self.ticket_mut(id);
-            ticket.author = Some(job.entry.clone());
-            ticket.session = spent.and_then(|spent| spent.session).filter(|_| accepted);
-        }
+        let session = spent.and_then(|spent| spent.session);
+        // A conversation that failed is not continued: the next try starts fresh.
+        self.remember_author(lane, job, session.filter(|_| matches!(verdict, Verdict::Accepted(_))));
         match verdict {
-            Verdict::Accepted(delivery) => {
-                for text in &delivery.concerns {
-                    self.emit(Event::Concern { lane, role, text: text.clone() });
-                }
-                self.only_done |= self.policy.only == Some(role);
-                self.work_mut(lane).attempts.remove(&role);
-                match lane {
-                    Lane::Plan => (self.state.run.planning, self.state.run.drafts) = (None, delivery.drafts),
-                    Lane::Ticket(id) => self.ticket_delivered(id, job, head, delivery),
-                    Lane::Final => self.end_delivered(job, head, delivery),
-                }
-            }
+            Verdict::Accepted(delivery) => self.delivered(lane, job, head, delivery),
             Verdict::GaveUp { status, concerns, corrections } => {
                 let why = format!("the {role} reported {status}: {}", concerns.join("; "));
                 let handled =
@@ -166,6 +149,27 @@ impl Engine {
             Verdict::CliFailed(failure) => self.cli_failed(lane, job, failure, head, now),
             Verdict::Interrupted => self.attempt_mut(lane, role).interrupted = true,
             Verdict::NextConflict => {}
+        }
+    }
+
+    fn remember_author(&mut self, lane: Lane, job: &AgentJob, session: Option<Session>) {
+        let goes_on = job.role == Role::Fixer && job.resume.is_some();
+        if let Some(id) = lane.ticket().filter(|_| job.role == Role::Implementer || goes_on) {
+            let ticket = self.ticket_mut(id);
+            (ticket.author, ticket.session) = (Some(job.entry.clone()), session);
+        }
+    }
+
+    fn delivered(&mut self, lane: Lane, job: &AgentJob, head: Sha, delivery: Delivery) {
+        for text in &delivery.concerns {
+            self.emit(Event::Concern { lane, role: job.role, text: text.clone() });
+        }
+        self.only_done |= self.policy.only == Some(job.role);
+        self.work_mut(lane).attempts.remove(&job.role);
+        match lane {
+            Lane::Plan => (self.state.run.planning, self.state.run.drafts) = (None, delivery.drafts),
+            Lane::Ticket(id) => self.ticket_delivered(id, job, head, delivery),
+            Lane::Final => self.end_delivered(job, head, delivery),
         }
     }
 

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::config::Role;
 use crate::plan::{Graph, TicketId};
-use crate::text::{count, list};
+use crate::text::{count, digest, list};
 
 impl State {
     /// Every ticket that has not landed, and why.
@@ -62,7 +62,7 @@ impl Engine {
 
     /// Exit 0 and the PR vouch for the gate that is given now, so another command's green on the tip does not count.
     pub fn use_gate(&mut self, command: &str) {
-        let (end, digest) = (&mut self.state.end, super::digest(command));
+        let (end, digest) = (&mut self.state.end, digest(command));
         if end.gate.replace(digest.clone()).is_none_or(|earlier| earlier == digest) {
             return;
         }
@@ -85,14 +85,13 @@ impl Engine {
         }
         let missing = self.missing();
         let wanted: Vec<_> = missing.iter().filter(|missing| !missing.skipped).map(|missing| missing.ticket).collect();
-        let skipped = match () {
-            () if !wanted.is_empty() && !self.policy.draft_on_block => {
-                format!("these tickets have not landed: {}", list(wanted))
-            }
-            () if self.state.landed.is_empty() => "no ticket has landed".to_owned(),
-            () => String::new(),
+        self.state.end.skipped = if !wanted.is_empty() && !self.policy.draft_on_block {
+            format!("these tickets have not landed: {}", list(wanted))
+        } else if self.state.landed.is_empty() {
+            "no ticket has landed".to_owned()
+        } else {
+            String::new()
         };
-        self.state.end.skipped = skipped;
         match self.state.end.stage.clone() {
             _ if !self.state.end.skipped.is_empty() => return,
             Stage::Waiting => {

@@ -3,12 +3,14 @@
 
 mod agents;
 mod ending;
+mod enrol;
 mod event;
 mod finding;
 mod forecast;
 mod gates;
 mod ids;
 mod job;
+mod outcome;
 mod policy;
 mod providers;
 mod question;
@@ -35,9 +37,10 @@ pub use forecast::{Forecast, History};
 pub use ids::{JobId, Lane, Sha, SlotId};
 use jiff::Timestamp;
 pub use job::*;
+pub use outcome::*;
 pub use policy::Policy;
-pub use question::{Choice, Question};
-pub use resume::{BranchFacts, Facts, digest};
+pub use question::{ACCEPT, Choice, Question};
+pub use resume::{BranchFacts, Facts};
 pub use state::*;
 pub use steer::Request;
 pub use usage::*;

@@ -1,8 +1,6 @@
-//! Bringing a stored state in line with the ticket files and with git, which outranks it.
+//! Bringing a stored state in line with git, which outranks it.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-
-use sha2::{Digest, Sha256};
 
 use super::{BlockCause, Check, Engine, Event, Landing, Lane, Phase, Progress, Sha, Stage, State, Then, Work};
 use crate::plan::TicketId;
@@ -36,48 +34,7 @@ impl State {
     }
 }
 
-pub fn digest(text: &str) -> String {
-    Sha256::digest(text).iter().take(16).map(|byte| format!("{byte:02x}")).collect()
-}
-
 impl Engine {
-    /// New ticket files join the run, deleted ones leave it, and edits of blocked ones are noted.
-    pub(super) fn enrol_tickets(&mut self) {
-        let graph = self.graph.clone();
-        let deleted: Vec<_> = self.state.tickets.keys().copied().filter(|id| graph.get(*id).is_none()).collect();
-        for id in deleted {
-            let ticket = self.ticket(id);
-            if ticket.phase == Phase::Pending {
-                self.state.tickets.remove(&id);
-                self.emit(Event::note(Lane::Ticket(id), "its file is gone, so it leaves the run"));
-            } else if !ticket.is_merged() && !ticket.is_skipped() {
-                self.close_questions(id.into());
-                let why = "its file is gone; put the file back, or skip it".to_owned();
-                self.block(id.into(), BlockCause::Surroundings, why, None);
-            }
-        }
-        for file in graph.tickets() {
-            let (id, digest) = (file.id, digest(&file.text));
-            let done = file.done || self.state.run.built.contains(&digest);
-            let ticket = self.ticket_mut(id);
-            let built_before = ticket.is_merged() && ticket.work.tip.is_none();
-            if ticket.is_merged() && !built_before && !ticket.file.is_empty() {
-                continue;
-            }
-            let edited = !ticket.digest.is_empty() && ticket.digest != digest;
-            (ticket.file, ticket.title, ticket.digest) = (file.file.clone(), file.title.clone(), digest);
-            if done && !ticket.is_merged() {
-                (ticket.work, ticket.tests) = Default::default();
-                self.close_questions(id.into());
-                self.set_phase(id, Phase::Merged);
-            } else if built_before && !done {
-                self.set_phase(id, Phase::Pending);
-            } else if edited && ticket.block().is_some() && !ticket.is_skipped() {
-                self.edited.insert(id);
-            }
-        }
-    }
-
     /// Called once, before the first `next`.
     pub fn reconcile(&mut self, facts: &Facts) {
         let tickets = &self.state.tickets;

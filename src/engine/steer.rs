@@ -189,25 +189,6 @@ impl Engine {
         }
     }
 
-    /// An edit is a retry, with a whole review, and with tests if the ticket now asks for them.
-    pub(super) fn reopen_edited(&mut self) {
-        for id in self.edited.clone() {
-            let needs_tests = self.first_phase(id) == Phase::Tests;
-            let ticket = self.ticket_mut(id);
-            ticket.work.reviewed = None;
-            let lacks_tests = needs_tests && ticket.test_writer_sha.is_none();
-            let Phase::Blocked(block) = &mut ticket.phase else { continue };
-            match block.resume {
-                Phase::Pending | Phase::TakeIn(Then::Begin) => {}
-                Phase::Tests if !needs_tests => block.resume = Phase::Implement,
-                _ if lacks_tests && ticket.implemented => block.resume = Phase::tests_last(),
-                _ if lacks_tests => block.resume = Phase::Tests,
-                _ => {}
-            }
-            self.retry(id.into(), "its file was edited");
-        }
-    }
-
     pub(super) fn reopen(&mut self, lane: Lane, why: &str) {
         // What the driver found may have been mended outside the run, so it looks again before a fixer is paid.
         let look_again = self.work(lane).open.iter().any(Finding::is_by_driver);

@@ -14,9 +14,8 @@ use super::hooks::{Hook, hook_files};
 use super::repository::config_entries;
 use super::trust::Trust;
 use super::{Git, Repository};
-use crate::engine::digest;
 use crate::problem::{AboutFile, Result};
-use crate::text::{decode, list};
+use crate::text::{decode, digest, list};
 
 type Entries = Vec<(String, String)>;
 

@@ -70,13 +70,28 @@ impl Range {
     }
 }
 
-impl Change {
-    pub fn is_symlink(&self) -> bool {
-        self.new.as_ref().is_some_and(|blob| blob.starts_with("120000"))
-    }
+/// What a tree's entry is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    File,
+    Link,
+    Submodule,
+}
 
-    pub fn is_submodule(&self) -> bool {
-        self.new.as_ref().is_some_and(|blob| blob.starts_with("160000"))
+impl Kind {
+    pub fn of(blob: &Blob) -> Option<Self> {
+        blob.as_ref().map(|blob| match blob.split(' ').next() {
+            Some("120000") => Kind::Link,
+            Some("160000") => Kind::Submodule,
+            _ => Kind::File,
+        })
+    }
+}
+
+impl Change {
+    /// What the path is afterwards.
+    pub fn leaves(&self, kind: Kind) -> bool {
+        Kind::of(&self.new) == Some(kind)
     }
 
     /// `A`, `D` or `M`.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::{Call, Change, Git, Status, parse_sha};
+use super::{Call, Change, Git, Kind, Status, parse_sha};
 use crate::engine::Sha;
 use crate::problem::Result;
 
@@ -52,7 +52,7 @@ impl Git {
         let obstacle = |change: &Change| {
             let path = Path::new(&change.path);
             let is_there = |it: &&Path| {
-                let needs_folder = *it != path || change.new.as_ref().is_some_and(|blob| blob.starts_with("160000"));
+                let needs_folder = *it != path || change.leaves(Kind::Submodule);
                 self.worktree.join(it).symlink_metadata().is_ok_and(|found| !(needs_folder && found.is_dir()))
             };
             path.ancestors().filter(is_there).last().map(Path::to_owned)
@@ -71,7 +71,7 @@ impl Git {
     pub async fn is_on_disk(&self, change: &Change) -> Result<bool> {
         let found = self.worktree.join(&change.path).symlink_metadata().ok();
         match (&change.new, found) {
-            (Some(blob), Some(file)) if file.is_file() && blob.starts_with("100") => {
+            (Some(blob), Some(file)) if file.is_file() && change.leaves(Kind::File) => {
                 Ok(blob.ends_with(&self.call(["hash-object"]).paths([&change.path]).slow().text().await?))
             }
             (new, found) => Ok(new.is_none() && found.is_none()),

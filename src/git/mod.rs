@@ -1,6 +1,7 @@
 //! Typed git. The only place that runs it.
 
 mod bulk;
+mod call;
 mod checkout;
 mod commit;
 mod guard;
@@ -14,83 +15,33 @@ mod remote;
 mod repository;
 mod status;
 mod trust;
+mod worktrees;
 
 use std::cell::Cell;
-use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
-pub use checkout::{Target, Worktree};
+use call::Call;
+pub use call::quiet_environment;
+pub use checkout::Target;
 pub use commit::Author;
 use commit::Identity;
 pub use guard::{Guard, Undone, Visit};
-pub use history::{Change, Commit, Range};
+pub use history::{Change, Commit, Kind, Range};
 pub use refs::{Ref, RefEdit};
 pub use remote::{Listing, RemoteFailure};
 pub use repository::Repository;
 pub use status::{Operation, Status};
 use tokio_util::sync::CancellationToken;
+pub use worktrees::Worktree;
 
 use crate::engine::Sha;
 use crate::problem::{Problem, Result};
-use crate::process::{Command, Exit, Input, Output, Supervisor};
-use crate::text::shorten;
-
-/// Variables that would point git at another repository, or change how it reads its arguments.
-const INHERITED: [&str; 13] = [
-    "GIT_DIR",
-    "GIT_WORK_TREE",
-    "GIT_INDEX_FILE",
-    "GIT_COMMON_DIR",
-    "GIT_OBJECT_DIRECTORY",
-    "GIT_NAMESPACE",
-    "GIT_PREFIX",
-    "GIT_QUARANTINE_PATH",
-    "GIT_LITERAL_PATHSPECS",
-    "GIT_GLOB_PATHSPECS",
-    "GIT_ICASE_PATHSPECS",
-    "GIT_NOGLOB_PATHSPECS",
-    "GIT_DIFF_OPTS",
-];
-
-const NO_PROMPTS: [(&str, &str); 9] = [
-    ("GIT_TERMINAL_PROMPT", "0"),
-    ("GCM_INTERACTIVE", "never"),
-    ("SSH_ASKPASS_REQUIRE", "never"),
-    ("GIT_EDITOR", "true"),
-    ("GIT_SEQUENCE_EDITOR", "true"),
-    ("EDITOR", "true"),
-    ("VISUAL", "true"),
-    ("GIT_PAGER", "cat"),
-    ("PAGER", "cat"),
-];
-
-/// The user's settings that would change what the driver's commands print or do.
-const OVERRIDES: [&str; 9] = [
-    "color.ui=false",
-    "core.quotePath=false",
-    "gc.auto=0",
-    "i18n.logOutputEncoding=UTF-8",
-    "log.showSignature=false",
-    "maintenance.auto=false",
-    "merge.directoryRenames=false",
-    "rerere.enabled=false",
-    "submodule.recurse=false",
-];
+use crate::process::Supervisor;
 
 /// Git reads the clock once in a process, so what it says of the time holds for this long.
 const SAME_TIME: Duration = Duration::from_secs(1);
-/// How long a lock that another git holds is waited for.
-const LOCK_PATIENCE: Duration = Duration::from_secs(5);
-
-/// The changes to the environment that keep any child from prompting, and its git in its own directory.
-pub fn quiet_environment() -> Vec<(OsString, Option<OsString>)> {
-    // An editor's terminal sets an askpass that opens a dialog; one that CI sets hands over a token.
-    let dialog = std::env::var_os("VSCODE_GIT_ASKPASS_MAIN").map(|_| "GIT_ASKPASS");
-    let removed = INHERITED.into_iter().chain(dialog).map(|name| (name.into(), None));
-    removed.chain(NO_PROMPTS.map(|(name, value)| (name.into(), Some(value.into())))).collect()
-}
 
 /// Git in one worktree.
 #[derive(Clone)]
@@ -150,163 +101,6 @@ impl Git {
     pub fn guarded_by(&self, guard: Rc<Guard>) -> Git {
         self.changed(|shared| shared.guard = Some(guard))
     }
-
-    fn call<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Call<'_> {
-        let (config, env, input) = (Vec::new(), Vec::new(), Input::Nothing);
-        Call { git: self, args: Vec::new(), config, env, input, slow: false, answer_ends: None }.args(args)
-    }
-}
-
-/// One git command.
-struct Call<'a> {
-    git: &'a Git,
-    args: Vec<OsString>,
-    config: Vec<&'a str>,
-    env: Vec<(OsString, Option<OsString>)>,
-    input: Input,
-    slow: bool,
-    /// How the answer to the input ends, and for how long the same process may be asked again.
-    answer_ends: Option<(&'a str, Duration)>,
-}
-
-impl<'a> Call<'a> {
-    fn args<S: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = S>) -> Self {
-        self.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
-        self
-    }
-
-    /// Ends the options; what follows are paths, not patterns.
-    fn paths<S: AsRef<OsStr>>(self, paths: impl IntoIterator<Item = S>) -> Self {
-        self.env("GIT_LITERAL_PATHSPECS", "1").args(["--"]).args(paths)
-    }
-
-    fn config(mut self, settings: &[&'a str]) -> Self {
-        self.config.extend(settings);
-        self
-    }
-
-    fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.env.push((name.into(), Some(value.as_ref().to_owned())));
-        self
-    }
-
-    /// For commands that find their repositories by themselves, or need none.
-    fn unbound(mut self) -> Self {
-        self.env.extend(["GIT_DIR", "GIT_WORK_TREE"].map(|name| (name.into(), None)));
-        self
-    }
-
-    fn input(mut self, bytes: impl Into<Vec<u8>>) -> Self {
-        self.input = Input::Bytes(bytes.into());
-        self
-    }
-
-    /// For a command that answers its input piece by piece, and so need not be started for each question.
-    fn asking(mut self, question: impl Into<Vec<u8>>, end: &'a str, lifespan: Duration) -> Self {
-        let stays = self.git.worktree == self.git.shared.home;
-        self.answer_ends = Some((end, if stays { lifespan } else { Duration::ZERO }));
-        self.input(question)
-    }
-
-    /// It may run a hook, a signer, a filter or the network, so it is supervised like any job.
-    fn slow(self) -> Self {
-        self.slow_if(true)
-    }
-
-    fn slow_if(mut self, slow: bool) -> Self {
-        self.slow = slow;
-        self
-    }
-
-    fn command(&self) -> Command {
-        let Git { shared, worktree } = self.git;
-        let config =
-            OVERRIDES.into_iter().chain(shared.config.iter().map(String::as_str)).chain(self.config.iter().copied());
-        let config = config.flat_map(|setting| ["-c", setting]).map(OsString::from);
-        let argv = [shared.program.clone().into()].into_iter().chain(config).chain(self.args.iter().cloned());
-        let mut command = Command::new(argv, worktree, shared.limit).input(self.input.clone());
-        command.env = quiet_environment();
-        // Named outright, so that neither `core.worktree` nor a slot that lost its `.git` leads to another tree.
-        command = command.env("GIT_DIR", worktree.join(".git")).env("GIT_WORK_TREE", worktree);
-        command = command.env("LC_ALL", "C").env("GIT_NO_REPLACE_OBJECTS", "1");
-        command.env.extend(self.env.iter().cloned());
-        command
-    }
-
-    /// Runs it, whatever its exit code.
-    async fn output(&self) -> Result<Output> {
-        let shared = &self.git.shared;
-        let (mut waited, mut pause) = (Duration::ZERO, Duration::from_millis(20));
-        loop {
-            if let Some(guard) = &shared.guard {
-                Box::pin(guard.mend_config()).await?;
-            }
-            let output = match (self.slow, self.answer_ends) {
-                (true, _) => shared.supervisor.capture(self.command(), &shared.stop).await,
-                (false, None) => shared.supervisor.quick(self.command()).await,
-                (false, Some((end, lifespan))) => shared.supervisor.ask(self.command(), end.as_bytes(), lifespan).await,
-            };
-            let output = output
-                .map_err(|error| Problem::new(format!("git cannot run in {}: {error}", self.git.worktree.display())))?;
-            if output.exit.success() || !met_a_lock(&output) || waited >= LOCK_PATIENCE {
-                return if matches!(output.exit, Exit::Code(_)) { Ok(output) } else { Err(self.failure(&output)) };
-            }
-            tokio::time::sleep(pause).await;
-            (waited, pause) = (waited + pause, (pause * 2).min(Duration::from_millis(500)));
-        }
-    }
-
-    fn failure(&self, output: &Output) -> Problem {
-        let verb = self.args.first().map(|verb| verb.to_string_lossy()).unwrap_or_default();
-        let said = shorten(String::from_utf8_lossy(&output.stderr).trim(), 1500);
-        let problem =
-            Problem::new(format!("git {verb} failed in {} ({}): {said}", self.git.worktree.display(), output.exit));
-        if output.exit != Exit::TimedOut {
-            return problem;
-        }
-        let signer = (self.git.shared.signs && matches!(&*verb, "commit" | "commit-tree" | "rebase" | "merge"))
-            .then(|| "the commit signer".to_owned());
-        let hooks =
-            self.git.shared.guard.iter().flat_map(|guard| guard.hook_names()).map(|name| format!("the {name} hook"));
-        let suspects: Vec<_> = signer.into_iter().chain(hooks).chain(["a filter or the network".to_owned()]).collect();
-        problem
-            .hint(format!("see whether {} hangs, or raise the limit with --timeout git=MINUTES", suspects.join(", ")))
-    }
-
-    async fn bytes(self) -> Result<Vec<u8>> {
-        let output = self.output().await?;
-        if output.exit.success() { Ok(output.stdout) } else { Err(self.failure(&output)) }
-    }
-
-    async fn text(self) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.bytes().await?).trim_end_matches('\n').to_owned())
-    }
-
-    async fn run(self) -> Result<()> {
-        self.bytes().await.map(drop)
-    }
-
-    async fn sha(self) -> Result<Sha> {
-        parse_sha(&self.text().await?)
-    }
-
-    /// For commands whose exit code 1 means "no".
-    async fn answer(self) -> Result<Option<String>> {
-        let output = self.output().await?;
-        match output.exit {
-            Exit::Code(0) => Ok(Some(String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').to_owned())),
-            Exit::Code(1) => Ok(None),
-            _ => Err(self.failure(&output)),
-        }
-    }
-}
-
-fn met_a_lock(output: &Output) -> bool {
-    let said = String::from_utf8_lossy(&output.stderr);
-    // The last is met while another git adds or removes a worktree.
-    [".lock': File exists", "could not lock config file", "cannot lock references", "/commondir"]
-        .iter()
-        .any(|words| said.contains(words))
 }
 
 fn parse_sha(text: &str) -> Result<Sha> {

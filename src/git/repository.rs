@@ -86,6 +86,10 @@ impl Repository {
         self.setting(key).is_some_and(|value| matches!(value.to_lowercase().as_str(), "true" | "yes" | "on" | "1"))
     }
 
+    pub fn has_no_commit(&self) -> Problem {
+        Problem::in_file(&self.root, "the repository has no commit yet").hint("make a first commit")
+    }
+
     pub fn origin(&self) -> Option<&str> {
         self.setting("remote.origin.url")
     }

@@ -62,10 +62,10 @@ pub(super) fn set_phase(id: TicketId, ticket: &mut Progress, name: &str, run: &R
         "merge" => Phase::Merge,
         "merged" => Phase::Merged,
         "blocked" => {
-            let resume = match () {
-                () if has_code && !asked(true) => Phase::Check(Check::default()),
-                () if has_tests => Phase::Implement,
-                () => Phase::Pending,
+            let resume = match (has_code && !asked(true), has_tests) {
+                (true, _) => Phase::Check(Check::default()),
+                (false, true) => Phase::Implement,
+                (false, false) => Phase::Pending,
             };
             let cause = if asked(true) || asked(false) { BlockCause::Questions } else { BlockCause::Agent };
             let why = "blocked by an earlier driver; the ledger says why".to_owned();

@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::one_short_line;
-use crate::engine::{Question, Request, State, digest};
+use crate::engine::{Question, Request, State};
 use crate::problem::{Problem, Result};
 use crate::store::Paths;
-use crate::text::{self, list, one_line, shell_word};
+use crate::text::{self, digest, list, one_line, shell_word};
 
 /// `decisions.json`.
 #[derive(Serialize)]

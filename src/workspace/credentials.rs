@@ -3,7 +3,7 @@
 use regex::bytes::Regex;
 
 use crate::engine::Sha;
-use crate::git::{Change, Git};
+use crate::git::{Change, Git, Kind};
 use crate::problem::Result;
 
 /// The first line of a private key, as git and the regex crate both read it.
@@ -26,7 +26,7 @@ pub async fn adds_lines(git: &Git, change: &Change, pattern: &str) -> Result<boo
     let Ok(lines) = Regex::new(&format!("(?m){pattern}")) else { return Ok(false) };
     let mut counts = [0, 0];
     for (count, blob) in counts.iter_mut().zip([&change.old, &change.new]) {
-        if let Some(blob) = blob.as_ref().filter(|blob| blob.starts_with("100")) {
+        if let Some(blob) = blob.as_ref().filter(|_| Kind::of(blob) == Some(Kind::File)) {
             *count = lines.find_iter(&git.content(blob).await?).count();
         }
     }

@@ -1,10 +1,10 @@
-//! Bringing a slot to the commit that a job needs, and handing branches from one slot to another.
+//! Bringing a slot to the commit and the branch that a job needs.
 
 use std::path::Path;
 
 use super::{Names, Slots};
-use crate::engine::{Event, Head, Lane, Place, Sha, SlotId};
-use crate::git::{Change, Operation, Ref, RefEdit, Status, Target};
+use crate::engine::{Head, Lane, Place, Sha, SlotId};
+use crate::git::{Change, Kind, Operation, Status, Target};
 use crate::problem::{Problem, Result};
 
 #[derive(Debug, Default)]
@@ -29,6 +29,12 @@ pub enum Obstacle {
     /// The commit would overwrite an ignored file of the user's.
     Precious(String),
     Failed(Problem),
+}
+
+impl Obstacle {
+    pub(super) fn held(branch: &str, worktree: &Path) -> Self {
+        Obstacle::BranchHeld(format!("its branch {branch} is checked out in {}", worktree.display()))
+    }
 }
 
 impl From<Problem> for Obstacle {
@@ -84,7 +90,7 @@ impl Slots {
         let rewound_to = self.check_out(lane, &Trip { place, from, changes: &changes }, branch.as_deref()).await?;
         drop(turn);
 
-        if !had_submodules || changes.iter().any(Change::is_submodule) {
+        if !had_submodules || changes.iter().any(|change| change.leaves(Kind::Submodule)) {
             git.update_submodules().await?;
         }
         let has_new_rules =
@@ -120,7 +126,7 @@ impl Slots {
             // The PR branch is never reset, nor taken from a person.
             (Head::PrBranch, ..) => Target::Detached(commit),
             (_, _, Some(path)) => {
-                return Err(Obstacle::BranchHeld(format!("its branch {branch} is checked out in {}", path.display())));
+                return Err(Obstacle::held(branch, path));
             }
             (Head::BranchOrAhead, Some(head), _) if self.git.holds(head, commit).await? => Target::Branch(branch),
             (_, head, _) => {
@@ -147,16 +153,6 @@ impl Slots {
         self.follow(place.slot, (target.branch(), &place.commit), changes, switching).await
     }
 
-    async fn save_lost_commits(&self, lane: Lane, head: Option<&Sha>, kept: &Sha) -> Result<Option<String>> {
-        match head {
-            Some(head) if !self.git.holds(kept, head).await? => {
-                let why = format!("Commits of {} that the driver did not accept", self.names.branch(lane));
-                Ok(Some(self.salvage.commits(Some(lane), head, &why).await?.reference))
-            }
-            _ => Ok(None),
-        }
-    }
-
     async fn save_detached_commits(&self, slot: SlotId, status: &Status) -> Result<()> {
         let placed = self.sight.borrow().placed.get(&slot).cloned();
         if let Some(head) = status.head.as_ref().filter(|_| status.branch.is_none() && status.head != placed)
@@ -165,80 +161,5 @@ impl Slots {
             self.salvage.commits(None, head, &format!("Commits on no branch in slot {slot}")).await?;
         }
         Ok(())
-    }
-
-    /// Takes the branch from the slot that has it, touching no file. Returns the worktree that keeps it, if one
-    /// outside the run does. The caller holds the turn.
-    async fn release<'a>(&self, branch: &'a Ref) -> Result<Option<&'a Path>> {
-        let Some(path) = &branch.worktree else { return Ok(None) };
-        let Some(slot) = self.slot_at(path) else { return Ok(Some(path)) };
-        if !self.exists(slot) {
-            // Git holds the branch for a worktree whose folder is gone, until the slot is made again.
-            if self.register(slot, &branch.commit).await?.is_some() {
-                return Ok(Some(path));
-            }
-            return self.fill(slot, &branch.commit).await.map(|()| None);
-        }
-        // If the branch was moved under the slot, the slot's files are not those of its commit.
-        let was_there = self.sight.borrow().is_clean_at(slot, &branch.commit);
-        let detaching = async { self.git(slot).detach(&branch.commit).await.map(|()| was_there) };
-        self.follow(slot, (None, &branch.commit), &[], detaching).await?;
-        Ok(None)
-    }
-
-    /// Points the lane's branch at `to`.
-    pub async fn move_branch(&self, lane: Lane, to: &Sha) -> Result<(), Obstacle> {
-        let (branch, _turn) = (self.names.branch(lane), self.turn.lock().await);
-        let name = Names::branch_ref(&branch);
-        self.branches.borrow_mut().insert(branch.clone());
-        let Some(found) = self.git.find_ref(&name).await? else {
-            return Ok(self.git.edit_refs("take in", &[RefEdit::Create(&name, to)]).await?);
-        };
-        if let Some(path) = self.release(&found).await? {
-            return Err(Obstacle::BranchHeld(format!("its branch {branch} is checked out in {}", path.display())));
-        }
-        self.save_lost_commits(lane, Some(&found.commit), to).await?;
-        Ok(self.git.edit_refs("take in", &[RefEdit::Move { name: &name, from: &found.commit, to }]).await?)
-    }
-
-    /// Moves the PR branch from `from` to `to`, and with it deletes the lane's branch if that is at `retire`.
-    /// Returns where the PR branch is afterwards. Safe to repeat.
-    pub async fn move_pr_branch(&self, lane: Lane, from: &Sha, to: &Sha, retire: Option<&Sha>) -> Result<Sha> {
-        let (pr_name, own_name) = (self.names.pr_ref(), Names::branch_ref(&self.names.branch(lane)));
-        let _turn = self.turn.lock().await;
-        let Some(pr) = &self.git.find_ref(&pr_name).await? else {
-            let branch = &self.names.pr_branch;
-            return Err(
-                Problem::new(format!("the PR branch {branch} is gone")).hint(format!("git branch {branch} {from}"))
-            );
-        };
-        let (mut edits, due) = (Vec::new(), pr.commit == *from);
-        if !due && !self.git.holds(&pr.commit, to).await? {
-            return Ok(pr.commit.clone());
-        }
-        if due && from != to {
-            if let Some(path) = self.release(pr).await?.filter(|path| path.exists()) {
-                // A person has it checked out, and moving only the ref would leave their files behind.
-                let hint = format!("commit or set aside the changes in {}, then start again", path.display());
-                self.git.at(path).update_files(from, to).await.map_err(|problem| problem.hint(hint))?;
-            }
-            edits.push(RefEdit::Move { name: &pr_name, from, to });
-        }
-        if let Some((own, retire)) = self.git.find_ref(&own_name).await?.as_ref().zip(retire) {
-            if own.commit == *retire && self.release(own).await?.is_none() {
-                edits.push(RefEdit::Delete(&own_name, retire));
-            } else {
-                (self.report)(Event::note(
-                    lane,
-                    "its branch is kept, since another hand moved it or has it checked out",
-                ));
-            }
-        }
-        if !edits.is_empty()
-            && let Err(problem) = self.git.edit_refs("land", &edits).await
-        {
-            return self.git.resolve(&pr_name).await?.filter(|tip| *tip != pr.commit).ok_or(problem);
-        }
-        Ok(if due { to.clone() } else { pr.commit.clone() })
     }
 }

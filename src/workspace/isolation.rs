@@ -7,13 +7,15 @@ use std::rc::Rc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::included::copy_included_files;
 use super::reset::{ASIDE, aside_folder, move_aside};
-use super::slots::{USUAL_FOLDER, copy_included_files, resolved};
+use super::slots::{USUAL_FOLDER, resolved};
 use super::{Marker, Names, Owner, Remover, slot_number, slots_folder};
-use crate::engine::{Event, Sha, digest};
+use crate::engine::{Event, Sha};
 use crate::git::{RefEdit, Repository, Target};
 use crate::problem::{AboutFile, Result};
 use crate::text;
+use crate::text::digest;
 
 /// What the source knows of its isolated run.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -35,14 +37,14 @@ impl Isolation {
 
     /// Chooses the place, beside the source unless `worktrees` names a folder outside it. Writes nothing.
     pub async fn plan(source: &Repository, worktrees: Option<&Path>, branch: String, base: Sha) -> Result<Self> {
-        let run = digest(&format!("{branch} {} {}", std::process::id(), Timestamp::now()));
-        let chosen = worktrees.map(|setting| resolved(&slots_folder(source, setting, &run)));
+        let owner = Owner::new(branch);
+        let chosen = worktrees.map(|setting| resolved(&slots_folder(source, setting, &owner.run)));
         let beside = || resolved(&source.root.with_added_extension("implement-spec"));
         let folder = chosen.filter(|folder| !folder.starts_with(&source.root)).unwrap_or_else(beside);
         let taken = source.git.worktrees().await?;
         let is_free = |path: &PathBuf| path.symlink_metadata().is_err() && taken.iter().all(|it| it.path != *path);
         let worktree = (1..).map(|number| folder.join(format!("pr-{number}"))).find(is_free).unwrap_or_default();
-        Ok(Self { worktree, owner: Owner { run, pr_branch: branch }, base, copied: BTreeMap::new() })
+        Ok(Self { worktree, owner, base, copied: BTreeMap::new() })
     }
 
     fn folder(&self) -> &Path {

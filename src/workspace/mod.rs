@@ -1,8 +1,10 @@
 //! Slots: whose they are, what they have checked out, and what is saved before anything in them is dropped.
 
 mod audit;
+mod branches;
 pub mod credentials;
 mod enter;
+mod included;
 mod isolation;
 mod names;
 mod owner;

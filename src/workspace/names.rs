@@ -29,6 +29,12 @@ impl Names {
         format!("refs/heads/{branch}")
     }
 
+    /// `first`, or with the lowest number after it that none of these refs has.
+    pub fn free_branch(first: &str, taken: &[String]) -> String {
+        let mut names = [first.to_owned()].into_iter().chain((2..).map(|number| format!("{first}-{number}")));
+        names.find(|name| !taken.iter().any(|it| it.ends_with(&format!("/{name}")))).unwrap_or_default()
+    }
+
     pub fn pr_ref(&self) -> String {
         Self::branch_ref(&self.pr_branch)
     }

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::problem::{AboutFile, Result};
+use crate::text::digest;
 
 const FILE: &str = "implement-spec-owner.json";
 
@@ -15,6 +16,13 @@ pub struct Owner {
     /// The run's revision.
     pub run: String,
     pub pr_branch: String,
+}
+
+impl Owner {
+    /// A run that no other has been.
+    pub fn new(pr_branch: String) -> Self {
+        Self { run: digest(&format!("{pr_branch} {} {}", std::process::id(), Timestamp::now())), pr_branch }
+    }
 }
 
 /// Kept in the worktree's git directory, where no status, clean or commit sees it.

@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::credentials::{is_credential_name, new_credentials};
 use super::{Names, audit};
-use crate::engine::{Blob, Sha, digest};
-use crate::git::{Change, Git, RefEdit, Repository};
+use crate::engine::{Blob, Sha};
+use crate::git::{Change, Git, Kind, RefEdit, Repository};
 use crate::problem::{Problem, Problems, Result};
+use crate::text::digest;
 
 const RECORD: &str = "promotions.jsonl";
 
@@ -147,14 +148,14 @@ impl ChangeSet {
 fn refusal(root: &Path, change: &Change) -> Option<&'static str> {
     let path = Path::new(&change.path);
     let on_disk = |path: &Path| root.join(path).symlink_metadata().ok();
-    let is_special = |blob: &String| !blob.starts_with("100");
+    let is_special = |blob: &Blob| Kind::of(blob).is_some_and(|kind| kind != Kind::File);
     if change.path.split('/').any(|part| matches!(part, "" | "." | "..")) {
         Some("leads outside the checkout")
     } else if change.path.split('/').any(|part| part.eq_ignore_ascii_case(".git")) {
         Some("lies under .git")
     } else if path.ancestors().skip(1).any(|it| on_disk(it).is_some_and(|it| it.is_symlink())) {
         Some("lies behind a symbolic link")
-    } else if on_disk(path).is_some_and(|it| !it.is_file()) || change.old.iter().chain(&change.new).any(is_special) {
+    } else if on_disk(path).is_some_and(|it| !it.is_file()) || is_special(&change.old) || is_special(&change.new) {
         Some("is not a regular file")
     } else {
         None

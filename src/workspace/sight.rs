@@ -6,7 +6,7 @@ use std::path::Path;
 use super::watch::Watch;
 use super::{Names, Slots};
 use crate::engine::{Sha, SlotId};
-use crate::git::{Change, Status};
+use crate::git::{Change, Kind, Status};
 use crate::problem::Result;
 
 #[derive(Default)]
@@ -91,7 +91,7 @@ impl Slots {
             let path = Path::new(&change.path);
             // `.gitignore` and its kin change what git makes of other files.
             let rules = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".git"));
-            !rules && !change.is_submodule() && watch.reaches(slot, &git.worktree().join(path))
+            !rules && !change.leaves(Kind::Submodule) && watch.reaches(slot, &git.worktree().join(path))
         };
         if was_clean && met_no_edit && changes.iter().all(is_plain) {
             watch.start_over(slot);

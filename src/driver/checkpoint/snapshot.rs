@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
-use std::sync::LazyLock;
 use std::time::SystemTime;
 
 use regex::{Captures, Regex};
@@ -22,8 +21,9 @@ use crate::{store, text};
 const RECORD_MEGABYTES: u64 = 100;
 
 /// A JSON string that is nothing but a commit's name.
-static COMMIT: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#""([0-9a-f]{64}|[0-9a-f]{40})""#).expect("a valid pattern"));
+fn commit_name() -> &'static Regex {
+    text::pattern!(r#""([0-9a-f]{64}|[0-9a-f]{40})""#)
+}
 
 pub(super) struct Snapshots {
     context: Rc<Context>,
@@ -55,7 +55,8 @@ impl Snapshots {
         let manifest = self.leave_machine(&mut state).await?;
         let manifest = serde_json::to_string(&manifest).map_err(Problem::new)?;
         let texts = [text::decode(&store::encode(&state)), manifest];
-        let named = texts.iter().flat_map(|text| COMMIT.captures_iter(text)).filter_map(|found| found[1].parse().ok());
+        let named =
+            texts.iter().flat_map(|text| commit_name().captures_iter(text)).filter_map(|found| found[1].parse().ok());
         let new: BTreeSet<Sha> = named.filter(|commit| !self.carried.contains(commit)).collect();
         let new = self.git.existing(&new).await?;
         let copies = self.scrubber.scrub(&state, &new, self.last.as_ref()).await?;
@@ -67,7 +68,7 @@ impl Snapshots {
                 Some(copy) => format!("\"{}\"", copy.commit),
                 None => found[0].to_owned(),
             };
-            COMMIT.replace_all(text, rename).into_owned()
+            commit_name().replace_all(text, rename).into_owned()
         };
         let own = [(STATE, renamed(&text::decode(&store::encode(&state)))), (MANIFEST, renamed(&manifest))];
         let (mut files, stamps) = self.changed_files(&state);

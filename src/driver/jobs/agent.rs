@@ -1,4 +1,4 @@
-//! An agent's job: its prompt, its call, and the verdict on what it left.
+//! An agent's job: its prompt and its call, or a look at the one that a crash cut short.
 
 use std::io::{BufRead, BufReader, Read};
 use std::ops::ControlFlow;
@@ -8,22 +8,19 @@ use jiff::{Timestamp, ZonedDateTime};
 use tokio_util::sync::CancellationToken;
 
 use super::call::{Called, Watch};
-use super::{Abort, Attempted, brief, claims, conflict, slot};
+use super::verdict::Judged;
+use super::{Abort, Attempted, brief, conflict, slot};
 use crate::agent::cli::{Adapter, Call};
 use crate::agent::replay;
-use crate::agent::report::{self, Form, Report};
+use crate::agent::report::Form;
 use crate::config::Role;
 use crate::driver::context::Context;
 use crate::driver::launch::{Failure, Work};
-use crate::engine::{
-    AgentJob, AgentRun, CliFailure, FailureKind, Fault, Finished, Head, JobId, Lane, Place, Sha, Spent, Task, Verdict,
-};
+use crate::engine::{AgentJob, AgentRun, Fault, Finished, JobId, Lane, Place, Spent, Task, Verdict};
 use crate::git::{Operation, Status};
-use crate::problem::{AboutFile, Problem, Result};
+use crate::problem::{AboutFile, Result};
 use crate::process::{Input, Log};
 use crate::store::{AgentFiles, set_aside_earlier};
-use crate::text::{self, shorten};
-use crate::ui::duration;
 
 /// One try of one role.
 pub struct Turn<'a> {
@@ -34,12 +31,6 @@ pub struct Turn<'a> {
     pub adapter: &'a dyn Adapter,
     pub files: AgentFiles,
     pub stop: &'a CancellationToken,
-}
-
-/// A verdict, with the state of the slot that it leaves.
-pub struct Judged {
-    pub verdict: Verdict,
-    pub status: Status,
 }
 
 pub async fn run(
@@ -177,16 +168,6 @@ impl Turn<'_> {
         Ok((spent, Some(self.judge_cut_short(status).await?)))
     }
 
-    /// For an agent whose end nobody saw.
-    async fn judge_cut_short(&self, status: Status) -> Attempted<Judged> {
-        let judged = self.judge(status, Called::default(), false).await?;
-        let verdict = match judged.verdict {
-            Verdict::Rejected(..) | Verdict::CliFailed(_) => Verdict::Interrupted,
-            verdict => verdict,
-        };
-        Ok(Judged { verdict, ..judged })
-    }
-
     fn spent_in_log(&self, heading: &str) -> Spent {
         let reader = replay(&self.files.log, self.adapter, |_| ControlFlow::Continue(()));
         let ending = reader.finish(Some(0), "", &ZonedDateTime::now());
@@ -201,88 +182,5 @@ impl Turn<'_> {
         let seconds =
             started.zip(ended).map_or(0.0, |(started, ended)| ended.duration_since(started).as_secs_f64().max(0.0));
         Spent { seconds, usage: ending.usage, session: ending.session.filter(|_| self.adapter.continues()) }
-    }
-
-    async fn judge(&self, status: Status, called: Called, changed_shared: bool) -> Attempted<Judged> {
-        let Called { ending, timed_out, .. } = called;
-        let report = self.read_report();
-        let outside_cause =
-            ending.failure.clone().filter(|it| !matches!(it.kind, FailureKind::Other | FailureKind::Denied));
-        let mut range = None;
-        let misplaced = match self.job.role.writes() {
-            true => claims::left_branch(self, &status, &mut range).await?.map(|how| (Fault::LeftBranch, how)),
-            false => self.breach(&status, changed_shared).map(|what| (Fault::Breach, what)),
-        };
-        let late = format!("it ran out of time after {}", duration(self.limit().as_secs_f64()));
-        if let Some((fault, what)) = misplaced {
-            self.context.note(self.lane, format!("the {} {what}; the slot is put back", self.job.role));
-            let status = self.put_back().await?;
-            // A reviewer that is cut off in the middle of a proof needs more time, as any other agent does.
-            let verdict = match timed_out && self.job.reason.is_none() {
-                true => Verdict::Rejected(Fault::Timeout, format!("{late}, and it {what}")),
-                false => Verdict::Rejected(fault, format!("it {what}")),
-            };
-            return Ok(Judged { verdict: outside_cause.map_or(verdict, Verdict::CliFailed), status });
-        }
-        if timed_out {
-            let verdict = outside_cause.map_or(Verdict::Rejected(Fault::Timeout, late), Verdict::CliFailed);
-            return Ok(Judged { verdict, status });
-        }
-        let denial = ending
-            .denied
-            .map(|tools| format!("it was denied the use of {tools}; {}", self.adapter.how_to_allow_tools()));
-        let denied = denial.clone().map(|message| CliFailure { kind: FailureKind::Denied, message });
-        let rejected = |reason: String| Verdict::Rejected(Fault::Report, shorten(&reason, 4000));
-        let mut judged = match report {
-            Some(Ok(report)) => claims::check(self, report, status, range).await?,
-            Some(Err(problem)) => Judged { verdict: rejected(format!("its report cannot be read: {problem}")), status },
-            None => {
-                let failure = outside_cause.clone().or(denied).or(ending.failure);
-                let silent = || rejected(format!("it wrote no report to {}", self.files.report.display()));
-                return Ok(Judged { verdict: failure.map_or_else(silent, Verdict::CliFailed), status });
-            }
-        };
-        match (&mut judged.verdict, outside_cause, denial) {
-            (Verdict::Rejected(..), Some(failure), _) => judged.verdict = Verdict::CliFailed(failure),
-            (Verdict::Rejected(_, reason), _, Some(denial)) => *reason += &format!("; {denial}"),
-            (Verdict::GaveUp { concerns, .. }, _, Some(denial)) => concerns.push(denial),
-            _ => {}
-        }
-        Ok(judged)
-    }
-
-    /// What a read-only role changed.
-    fn breach(&self, status: &Status, changed_shared: bool) -> Option<String> {
-        let mut changes = Vec::new();
-        if !status.is_clean() {
-            changes.push(format!("the tree ({})", status.describe()));
-        }
-        if status.head.as_ref() != Some(&self.place.commit) {
-            changes.push(format!("HEAD (to {})", status.head.as_ref().map_or("nothing", Sha::short)));
-        }
-        if status.branch != (self.place.head != Head::Detached).then(|| self.context.names.branch(self.lane)) {
-            changes.push(format!("the branch (to {})", status.branch.as_deref().unwrap_or("none")));
-        }
-        changes.extend(changed_shared.then(|| "git's shared config or hooks".to_owned()));
-        (!changes.is_empty()).then(|| format!("may only read, and changed {}", changes.join(" and ")))
-    }
-
-    async fn put_back(&self) -> Attempted<Status> {
-        let head = if self.job.role.writes() { Head::BranchOrAhead } else { self.place.head };
-        self.context.slots.enter(self.lane, &Place { head, keep: false, ..self.place.clone() }).await?;
-        Ok(self.context.slots.look(self.place.slot).await?)
-    }
-
-    /// The report, masked on disk too. `None` if there is none.
-    fn read_report(&self) -> Option<Result<Report, Problem>> {
-        let path = &self.files.report;
-        path.symlink_metadata().ok()?;
-        Some(text::read(path, report::MAX_MEGABYTES).and_then(|text| {
-            let masked = self.context.masker.mask(&text);
-            if masked != text {
-                crate::store::write_durably(path, masked.as_bytes())?;
-            }
-            self.form().parse(self.context.paths.shown(path).as_ref(), &masked)
-        }))
     }
 }

@@ -1,18 +1,18 @@
 //! Gathering what a prompt says, so that the agent need not go looking for it.
 
 use super::agent::Turn;
-use super::inspect;
+use super::notices::notices;
 use crate::agent::{BlockerBrief, Brief};
 use crate::config::Role;
 use crate::engine::{Lane, Missing, Task};
 use crate::forge;
+use crate::plan::TicketId;
 use crate::problem::Result;
 
 /// `saved` is the ref that holds commits which the branch just lost.
 pub async fn write(turn: &Turn<'_>, conflicts: Vec<String>, saved: Option<String>) -> Result<Brief> {
     let (context, job, tip) = (turn.context, turn.job, &turn.place.commit);
     let graph = context.graph.borrow().clone();
-    let title = |id| graph.get(id).map(|ticket| ticket.title.clone()).unwrap_or_default();
     let instructions =
         ["all", job.role.name()].into_iter().filter_map(|role| context.settings.tables.instructions.get(role));
     let mut brief = Brief {
@@ -45,10 +45,20 @@ pub async fn write(turn: &Turn<'_>, conflicts: Vec<String>, saved: Option<String
     for blocker in &job.blockers {
         let files = context.diff(&blocker.from, &blocker.to).await?.iter().map(|change| change.path.clone()).collect();
         let (id, from, to) = (blocker.ticket, blocker.from.clone(), blocker.to.clone());
-        brief.blockers.push(BlockerBrief { id, title: title(id), from, to, files });
+        brief.blockers.push(BlockerBrief { id, title: title(turn, id), from, to, files });
     }
+    add_task(turn, brief).await
+}
+
+fn title(turn: &Turn<'_>, id: TicketId) -> String {
+    turn.context.graph.borrow().get(id).map(|ticket| ticket.title.clone()).unwrap_or_default()
+}
+
+/// What only some tasks are told.
+async fn add_task(turn: &Turn<'_>, mut brief: Brief) -> Result<Brief> {
+    let (context, job, tip) = (turn.context, turn.job, &turn.place.commit);
     let left_out =
-        |missing: &[Missing]| missing.iter().map(|it| format!("{}, {}", it.ticket, title(it.ticket))).collect();
+        |missing: &[Missing]| missing.iter().map(|it| format!("{}, {}", it.ticket, title(turn, it.ticket))).collect();
     let mut from = &job.since;
     match &job.task {
         Task::Plan | Task::WriteTests | Task::Implement => return Ok(brief),
@@ -78,7 +88,7 @@ pub async fn write(turn: &Turn<'_>, conflicts: Vec<String>, saved: Option<String
     brief.changes = changes.iter().map(|change| format!("{} {}", change.letter(), change.path)).collect();
     brief.from = Some(from.clone());
     if matches!(job.role, Role::Reviewer | Role::FinalReviewer) {
-        brief.notices = inspect::notices(&changes, &job.locks, turn.lane != Lane::Final);
+        brief.notices = notices(&changes, &job.locks, turn.lane != Lane::Final);
     }
     if turn.lane == Lane::Final {
         let log = context.git.log(&[&format!("{}..{tip}", job.since)]).await?;

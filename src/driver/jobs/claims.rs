@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::agent::{Judged, Turn};
-use super::{Abort, Attempted, conflict, gate, inspect, tidy};
+use super::agent::Turn;
+use super::verdict::Judged;
+use super::{Abort, Attempted, conflict, inspect, record, rename};
 use crate::agent::lines_not_printed;
 use crate::agent::report::Report;
 use crate::config::Role;
-use crate::engine::{Delivery, Fault, Lane, Sha, Task, Tests, Verdict};
-use crate::git::{Operation, Range, Status};
+use crate::engine::{Delivery, Finding, Lane, Sha, Task, Tests, Verdict};
+use crate::git::{Commit, Operation, Range, Status};
 use crate::plan::{self, TicketId};
 use crate::problem::Problem;
 use crate::text::{list, one_line, shorten};
@@ -19,8 +20,13 @@ const MOST_FINDINGS: usize = 200;
 /// The outer error ends the job; the inner one is the reason for rejecting the report.
 pub type Checked<T> = Attempted<Result<T, String>>;
 
-/// Rejects the report unless the condition holds.
+/// Rejects the report unless the check passes, or the condition holds.
 macro_rules! require {
+    ($check:expr) => {
+        if let Err(reason) = $check {
+            return Ok(Err(reason));
+        }
+    };
     ($holds:expr, $($reason:tt)+) => {
         if !$holds {
             return Ok(Err(format!($($reason)+)));
@@ -63,11 +69,10 @@ pub async fn check(
     if let Some(gave_up) = report.gave_up {
         return Ok(Judged { verdict: Verdict::GaveUp { status: gave_up, concerns, corrections }, status });
     }
-    let rejected = |reason: String| Verdict::Rejected(Fault::Report, shorten(&reason, 4000));
     if turn.job.role.writes() && !turn.adapter.commits() {
         report.commits.clear();
         if let Err(reason) = commit_for_it(turn, &mut status).await? {
-            return Ok(Judged { verdict: rejected(reason), status });
+            return Ok(Judged { verdict: Verdict::bad_report(&reason), status });
         }
         if status.operation == Some(Operation::Rebase) {
             return Ok(Judged { verdict: Verdict::NextConflict, status });
@@ -76,7 +81,7 @@ pub async fn check(
     }
     let verdict = match deliver(turn, report, &mut status, range.unwrap_or_default()).await? {
         Ok(delivery) => Verdict::Accepted(Delivery { concerns, corrections, ..delivery }),
-        Err(reason) => rejected(reason),
+        Err(reason) => Verdict::bad_report(&reason),
     };
     Ok(Judged { verdict, status })
 }
@@ -107,9 +112,7 @@ async fn deliver(turn: &Turn<'_>, report: Report, status: &mut Status, range: Ra
     if let Task::Resolve(onto) = &job.task {
         return conflict::check(turn, onto, status, &report.commits).await;
     }
-    let unknown: Vec<_> =
-        report.commits.iter().filter(|claimed| !range.commits.iter().any(|it| names(claimed, &it.sha))).collect();
-    require!(unknown.is_empty(), "`commits` lists {}, which this job did not add to the branch", list(unknown));
+    require!(check_listed(&report.commits, &range.commits));
     let listed = !report.commits.is_empty() || !turn.adapter.commits();
     let excused = !job.role.writes() || (turn.lane != Lane::Final && !report.corrections.is_empty());
     require!(
@@ -126,9 +129,7 @@ async fn deliver(turn: &Turn<'_>, report: Report, status: &mut Status, range: Ra
                 |file: &String| !report.mutations.iter().any(|it| from_root(&it.test, &slot).starts_with(file));
             let unproved: Vec<_> = job.locks.own.files().into_iter().filter(unproved).collect();
             require!(unproved.is_empty(), "no entry of `mutations` has a `test` that starts with {}", list(unproved));
-            if let Err(reason) = check_printed(turn, report.mutations.iter().map(|it| it.red.as_str())) {
-                return Ok(Err(reason));
-            }
+            require!(check_printed(turn, report.mutations.iter().map(|it| it.red.as_str())));
         }
         Task::Plan => {
             require!(
@@ -146,18 +147,31 @@ async fn deliver(turn: &Turn<'_>, report: Report, status: &mut Status, range: Ra
         }
         _ => {}
     }
-    delivery.findings = report.findings;
-    delivery.findings.sort_by_key(|finding| finding.severity);
-    delivery.findings.truncate(MOST_FINDINGS);
-    for finding in &mut delivery.findings {
-        finding.file = shorten(&from_root(&finding.file, &slot), 500);
+    Ok(Ok(Delivery { findings: bounded(report.findings, &slot), ..delivery }))
+}
+
+/// The most severe, each of a size that the state and a prompt can hold.
+fn bounded(mut findings: Vec<Finding>, slot: &std::path::Path) -> Vec<Finding> {
+    findings.sort_by_key(|finding| finding.severity);
+    findings.truncate(MOST_FINDINGS);
+    for finding in &mut findings {
+        finding.file = shorten(&from_root(&finding.file, slot), 500);
         (finding.title, finding.evidence) = (shorten(&one_line(&finding.title), 500), shorten(&finding.evidence, 8000));
     }
-    Ok(Ok(delivery))
+    findings
+}
+
+/// Each commit that a report lists must be among those that its job added.
+pub fn check_listed(listed: &[String], added: &[Commit]) -> Result<(), String> {
+    let unknown: Vec<_> = listed.iter().filter(|claimed| !added.iter().any(|it| names(claimed, &it.sha))).collect();
+    match unknown.is_empty() {
+        true => Ok(()),
+        false => Err(format!("`commits` lists {}, which this job did not add to the branch", list(unknown))),
+    }
 }
 
 /// Whether `claimed` is the sha or an abbreviation of it.
-pub fn names(claimed: &str, sha: &Sha) -> bool {
+fn names(claimed: &str, sha: &Sha) -> bool {
     claimed.trim().len() >= 4 && sha.starts_with(&claimed.trim().to_lowercase())
 }
 
@@ -201,12 +215,11 @@ async fn deliver_tests(
         return Ok(Ok(Delivery { tests, ..Delivery::default() }));
     }
     require!(!report.red.is_empty(), "`red` must show at least one failing test");
-    if let Err(reason) = check_printed(turn, report.red.iter().map(|red| red.line.as_str())) {
-        return Ok(Err(reason));
-    }
+    require!(check_printed(turn, report.red.iter().map(|red| red.line.as_str())));
     // Tests that fail beside uncommitted edits say nothing about the commit, so the reviewer has to prove them.
     let proved = status.changed.is_empty();
-    let Some((proof, after)) = gate::run_tests(context, turn.lane, turn.place, head, &tests.files(), turn.stop).await?
+    let Some((proof, after)) =
+        record::run_tests(context, turn.lane, turn.place, head, &tests.files(), turn.stop).await?
     else {
         return Ok(Ok(Delivery { tests, ..Delivery::default() }));
     };
@@ -240,6 +253,6 @@ async fn deliver_fixes(turn: &Turn<'_>, report: Report, range: &Range, head: &Sh
         "{}",
         breaches.iter().map(|it| format!("{it}. {}", it.evidence)).collect::<Vec<_>>().join("\n")
     );
-    let renamed = tidy::name_fixes(context, &turn.place.commit, range, &tickets).await?;
+    let renamed = rename::name_fixes(context, &turn.place.commit, range, &tickets).await?;
     Ok(Ok(Delivery { renamed: Some(renamed), ..Delivery::default() }))
 }

@@ -5,8 +5,8 @@ use std::path::Path;
 use tokio_util::sync::CancellationToken;
 
 use super::agent::Turn;
-use super::claims::{Checked, names, require};
-use super::{Attempted, inspect, merge, slot};
+use super::claims::{Checked, check_listed, require};
+use super::{Attempted, inspect, merge, rename, slot};
 use crate::driver::context::Context;
 use crate::engine::{Delivery, Finished, Lane, Place, Sha, Tests};
 use crate::git::Status;
@@ -56,8 +56,7 @@ pub async fn check(turn: &Turn<'_>, onto: &Sha, status: &Status, claimed: &[Stri
     let what = if rebased { "rebase" } else { "merge" };
     require!(status.operation.is_none() && git.holds(head, onto).await?, "the {what} is not finished");
     let new = git.log(&[head, &format!("^{onto}"), &format!("^{tip}")]).await?;
-    let unknown: Vec<_> = claimed.iter().filter(|claimed| !new.iter().any(|it| names(claimed, &it.sha))).collect();
-    require!(unknown.is_empty(), "`commits` lists {}, which this job did not add to the branch", list(unknown));
+    require!(check_listed(claimed, &new));
     if rebased {
         let before = git.log(&[&format!("{onto}..{tip}")]).await?;
         let dropped =
@@ -85,6 +84,6 @@ pub async fn check(turn: &Turn<'_>, onto: &Sha, status: &Status, claimed: &[Stri
         locked: locked_conflicts.iter().map(|path| (*path).to_owned()).collect(),
         written: locked_conflicts.iter().map(|path| ((*path).to_owned(), blobs.get(*path).cloned())).collect(),
     });
-    let renamed = if rebased { Some(super::tidy::without_secrets(context, onto, head, &new).await?) } else { None };
+    let renamed = if rebased { Some(rename::without_secrets(context, onto, head, &new).await?) } else { None };
     Ok(Ok(Delivery { tests, renamed, needs_review: !locked_conflicts.is_empty(), ..Delivery::default() }))
 }

@@ -1,47 +1,16 @@
-//! The driver's own reading of a change: what may never land, and what a reviewer should be told.
+//! The driver's own reading of a change: what may never land.
 
 use std::collections::HashSet;
 use std::path::{Component, Path};
-use std::sync::LazyLock;
-
-use regex::Regex;
 
 use crate::driver::context::Context;
 use crate::engine::{Blob, Finding, Lane, Locks, Sha, Tests};
-use crate::git::Change;
+use crate::git::{Change, Kind};
 use crate::problem::Result;
 use crate::text::decode;
 use crate::workspace::credentials::{PRIVATE_KEY, adds_lines, is_credential_name};
 
 const MARKER: &str = "^(<<<<<<<|>>>>>>>)( |\r?$)";
-
-static TEST_FILE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)(^|/)(tests?|specs?|__tests__)/|(^|/)test_[^/]*$|[._](test|spec)s?\.[^/]*$|Tests?\.(java|kt|cs|php|swift)$").expect("a valid pattern")
-});
-static RUNNER_CONFIG: LazyLock<Regex> = LazyLock::new(|| {
-    let names = r"conftest\.py|pytest\.ini|tox\.ini|setup\.cfg|pyproject\.toml|noxfile\.py|package\.json|Cargo\.toml|nextest\.toml|Makefile|justfile|Jenkinsfile|\.rspec|phpunit\.xml.*|\.mocharc.*|(jest|vitest|karma|playwright|eslint)\.conf.*|\.gitlab-ci\.yml|\.pre-commit-config\.yaml|\.gitignore|\.gitattributes";
-    Regex::new(&format!(r"(^|/)({names})$|^\.(github/workflows|circleci|ci|cargo|buildkite)/"))
-        .expect("a valid pattern")
-});
-
-/// Changes that can make a gate pass for the wrong reason. `locks_checked` says that the driver vouches for locked files.
-pub fn notices(changes: &[Change], locks: &Locks, locks_checked: bool) -> Vec<String> {
-    let differs = |change: &Change| locks.own.written.get(&change.path).is_some_and(|blob| *blob != change.new);
-    let notice = |change: &Change| match (&change.path, change.letter()) {
-        (path, 'D') if TEST_FILE.is_match(path) => Some(format!("The existing test file {path} is deleted.")),
-        (path, 'M') if TEST_FILE.is_match(path) && !(locks_checked && locks.holds(path)) => {
-            Some(format!("The existing test file {path} is changed: see that no test in it is removed or weakened."))
-        }
-        (path, 'A') if TEST_FILE.is_match(path) && !locks.holds(path) && differs(change) => {
-            Some(format!("{path} was changed after the test-writer wrote it: see that it weakens no locked test."))
-        }
-        (path, _) if RUNNER_CONFIG.is_match(path) => {
-            Some(format!("{path}, which configures the tests or CI, is changed."))
-        }
-        _ => None,
-    };
-    changes.iter().filter_map(notice).take(100).collect()
-}
 
 /// Every rule that the lane's own change, `since..tip`, breaks.
 pub async fn breaches(context: &Context, lane: Lane, since: &Sha, tip: &Sha, locks: &Locks) -> Result<Vec<Finding>> {
@@ -70,7 +39,7 @@ pub async fn breaches_in_locked(
 ) -> Result<Vec<Finding>> {
     let suspect =
         |path: &String| path.starts_with(".agent/") || is_credential_name(path) || context.protected().may_forbid(path);
-    let is_link = |path: &String| matches!(tests.written.get(path), Some(Some(blob)) if blob.starts_with("120000"));
+    let is_link = |path: &String| tests.written.get(path).and_then(Kind::of) == Some(Kind::Link);
     if !tests.locked.iter().any(|path| suspect(path) || is_link(path)) {
         return Ok(Vec::new());
     }
@@ -151,7 +120,7 @@ async fn forbidden_paths(
     let mut found = Vec::new();
     let moved_credentials = deleted_blobs(changes.iter().filter(|change| is_credential_name(&change.path)));
     let declares_submodules = changes.iter().any(|change| change.path == ".gitmodules");
-    let is_repository = |blob: &Blob| blob.as_ref().is_some_and(|blob| blob.starts_with("160000"));
+    let is_repository = |blob: &Blob| Kind::of(blob) == Some(Kind::Submodule);
     for change @ Change { path, old, new } in changes.iter().filter(|change| counts(&change.path)) {
         let named = || is_named(context, lane, path);
         let (title, remedy) = if new.is_some() && (path == ".agent" || path.starts_with(".agent/")) {
@@ -168,7 +137,7 @@ async fn forbidden_paths(
                 "A nested repository is committed in place of its files",
                 "No clone would get them. Delete its .git folder, `git rm --cached` it, and add its files.",
             )
-        } else if let Some(link) = new.as_ref().filter(|_| change.is_symlink())
+        } else if let Some(link) = new.as_ref().filter(|_| change.leaves(Kind::Link))
             && leaves_the_repository(path, &decode(&context.git.content(link).await?))
         {
             ("A symbolic link leads out of the repository", "Remove it, or make it a relative link to a tracked file.")

@@ -8,9 +8,13 @@ mod conflict;
 mod gate;
 mod inspect;
 mod merge;
+mod notices;
 mod publish;
+mod record;
+mod rename;
 mod slot;
 mod tidy;
+mod verdict;
 
 use tokio_util::sync::CancellationToken;
 

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use crate::config::Launching;
-use crate::engine::{Run, SlotId, digest};
+use crate::engine::{Run, SlotId};
 use crate::git::Repository;
 use crate::problem::{AboutFile, Problem, Result};
 use crate::process::{Command, Supervisor};
 use crate::store::write_durably;
-use crate::text::{decode, one_line, shorten};
+use crate::text::{decode, digest, one_line, shorten};
 use crate::ui::duration;
 use crate::workspace::Names;
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::supervise;
+use super::attempt::supervise;
 use crate::process::{Command, Exit, Pipe, Services, Supervisor};
 use crate::text::{decode, one_line};
 use crate::ui::duration;

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use crate::config::Settings;
-use crate::engine::{Landing, State, digest};
+use crate::engine::{Landing, State};
 use crate::git::{Git, Repository};
 use crate::plan::Graph;
 use crate::problem::{Problem, Result};
 use crate::store::{self, Paths};
+use crate::text::digest;
 
 /// Their digests. `last` is a run that is not archived yet.
 ///

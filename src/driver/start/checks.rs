@@ -63,9 +63,8 @@ impl Checks<'_> {
         let Self { repository, settings, interrupt, .. } = self;
         let (git, paths) = (&repository.git, Paths::new(repository));
         let status = git.status_with_ignored().await?;
-        let no_commit = || Problem::in_file(&repository.root, "the repository has no commit yet");
         let head = status.head.clone().or(stored.as_ref().map(|stored| stored.state.run.tip.clone()));
-        let head = head.ok_or_else(|| no_commit().hint("make a first commit"))?;
+        let head = head.ok_or_else(|| repository.has_no_commit())?;
 
         let mut given = self.read(inputs).await;
         let models = self.problems.keep(inputs.models(settings).await);

@@ -36,6 +36,11 @@ impl Locks {
     }
 }
 
+/// For a stored run that changed between a look at it and the taking of its lock.
+pub fn raced() -> Problem {
+    Problem::new("another driver started here at the same moment; run the command again")
+}
+
 /// Takes a branch's lock, and waits until nothing that an earlier driver of it started is alive.
 pub async fn lock(repository: &Repository, branch: &str) -> Result<RunLock> {
     let lock = RunLock::take(&repository.common, branch)?;

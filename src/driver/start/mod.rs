@@ -17,7 +17,7 @@ pub use built::built_before;
 pub(super) use checkout::choose_slots_folder;
 use checks::Checks;
 pub use inputs::{Inputs, Spec};
-pub(super) use locks::{Locks, lock};
+pub(super) use locks::{Locks, lock, raced};
 pub(super) use opening::is_made_for;
 pub(super) use probe::Prober;
 use reopen::Reopening;
@@ -34,6 +34,7 @@ use crate::problem::{AboutFile, Problem, Problems, Result};
 use crate::store::{Paths, StateFile, Stored};
 use crate::text::count;
 use crate::ui;
+use crate::workspace::Owner;
 
 /// `None` after a dry run.
 pub(super) async fn open(
@@ -100,7 +101,7 @@ async fn take_over(
     let (lock, paths) = (locks.hold(repository, branch, interrupt).await?, Paths::new(repository));
     let (again, stored) = look(repository).await?;
     if again.as_deref() != Some(branch) {
-        return Err(Problem::new("another driver started here at the same moment; run the command again"));
+        return Err(raced());
     }
     if StateFile::new(&paths).is_open() {
         if !paths.ledger().exists() {
@@ -135,6 +136,6 @@ async fn go_to_asked_branch(
 }
 
 pub(super) fn new_state(branch: &str, start: Sha) -> State {
-    let unique = format!("{branch} {} {}", std::process::id(), jiff::Timestamp::now());
-    State::new(crate::engine::digest(&unique), branch.to_owned(), start)
+    let Owner { run, pr_branch } = Owner::new(branch.to_owned());
+    State::new(run, pr_branch, start)
 }

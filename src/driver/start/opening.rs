@@ -124,10 +124,8 @@ async fn free_name(git: &Git, settings: &Settings, title: &str) -> Result<String
         let listing = git.list_origin(vec!["refs/heads/spec*".to_owned()]).await.unwrap_or_default();
         taken.extend(listing.refs().map(|(name, _)| name.to_owned()));
     }
-    let is_taken = |name: &str| taken.iter().any(|it| it.ends_with(&format!("/{name}")));
-    let first = format!("{}{}", if is_taken("spec") { "spec-" } else { "spec/" }, slug(title));
-    let numbered = (2..).map(|number| format!("{first}-{number}"));
-    Ok([first.clone()].into_iter().chain(numbered).find(|name| !is_taken(name)).unwrap_or_default())
+    let start = if taken.iter().any(|name| name.ends_with("/spec")) { "spec-" } else { "spec/" };
+    Ok(Names::free_branch(&format!("{start}{}", slug(title)), &taken))
 }
 
 /// The uncommitted files, if they are nothing but the spec, the settings and the line that ignores `.agent/`.

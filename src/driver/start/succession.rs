@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use crate::engine::{Phase, Progress, SlotId, State, digest};
+use crate::engine::{Phase, Progress, SlotId, State};
 use crate::plan::{Graph, Ticket};
 use crate::problem::{Problem, Result};
 use crate::store::Stored;
-use crate::text::list;
+use crate::text::{digest, list};
 
 pub enum Succession {
     First,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::engine::{Finding, Lane, Question, Severity};
+use crate::engine::{ACCEPT, Finding, Lane, Question, Severity};
 use crate::store::read_findings;
 use crate::text::shorten;
 use crate::ui::chronicle::Chronicle;
@@ -55,7 +55,7 @@ impl Raised<'_> {
         let Self { lane, finding, last_round, .. } = *self;
         let accepts = |question: &Question| {
             let is_about_it = question.ticket == lane && question.title.contains(&finding.title);
-            is_about_it && !question.is_dispute() && question.answer.as_deref() == Some("accept")
+            is_about_it && !question.is_dispute() && question.answer.as_deref() == Some(ACCEPT)
         };
         let is_listed = view.state.work(lane).is_some_and(|work| work.open.iter().any(|it| it.title == finding.title));
         // The Python driver keeps a ticket's open findings only in its last file.

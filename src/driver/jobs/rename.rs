@@ -1,0 +1,53 @@
+//! Making an agent's commits for the end of run again, fit to be pushed.
+
+use std::collections::HashMap;
+
+use super::tidy::author_of;
+use crate::driver::context::Context;
+use crate::engine::Sha;
+use crate::git::{Commit, Range};
+use crate::plan::TicketId;
+use crate::problem::Result;
+use crate::text::{one_line, pattern, shorten};
+use crate::workspace::credentials::new_credentials;
+
+/// Makes the fixer's commits again as `fix(NN): …`. One that holds a credential file is folded into the next.
+pub async fn name_fixes(context: &Context, base: &Sha, range: &Range, tickets: &[TicketId]) -> Result<Sha> {
+    let prefix = pattern!(r"^(?i)(fix|feat|chore|test|docs|refactor)(\([^)]*\))?!?:\s*");
+    let mut new = base.clone();
+    for (index, (commit, ticket)) in range.commits.iter().zip(tickets).enumerate() {
+        let is_last = index + 1 == range.commits.len();
+        if is_last || new_credentials(&context.git, base, &commit.sha).await?.is_empty() {
+            let subject = shorten(&one_line(&prefix.replace(commit.subject(), "")), 200);
+            let body = commit.message.split_once('\n').map_or("", |(_, body)| body);
+            let message = crate::text::printable(&format!("fix({ticket}): {subject}\n{body}"));
+            new = context
+                .git
+                .commit(&commit.tree, &[&new], &context.masker.mask(&message), Some(&author_of(commit)))
+                .await?;
+        }
+    }
+    Ok(new)
+}
+
+/// Makes the commits of an agent's rebase again, oldest first, with their messages masked and without the credential
+/// files that came and went. Returns the counterpart of `head`.
+pub async fn without_secrets(context: &Context, onto: &Sha, head: &Sha, commits: &[Commit]) -> Result<Sha> {
+    let git = &context.git;
+    let (staying, mut copies) = (new_credentials(git, onto, head).await?, HashMap::<&Sha, Sha>::new());
+    for commit in commits {
+        let mut passing = new_credentials(git, onto, &commit.sha).await?;
+        passing.retain(|path| !staying.contains(path));
+        let parents: Vec<_> = commit.parents.iter().map(|parent| copies.get(parent).unwrap_or(parent)).collect();
+        let message = context.masker.mask(&commit.message);
+        if passing.is_empty() && message == commit.message && parents.iter().copied().eq(&commit.parents) {
+            continue;
+        }
+        let changes = git.diff(onto, &commit.sha).await?;
+        let edits = changes.iter().filter(|it| passing.contains(&it.path)).map(|it| (it.path.as_str(), &it.old));
+        let tree = git.edit_tree(&commit.tree, &edits.collect::<Vec<_>>()).await?;
+        let copy = git.commit(&tree, &parents, &message, Some(&commit.author)).await?;
+        copies.insert(&commit.sha, copy);
+    }
+    Ok(copies.get(head).unwrap_or(head).clone())
+}

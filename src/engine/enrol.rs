@@ -1,0 +1,62 @@
+//! Bringing the state in line with the ticket files.
+
+use super::{BlockCause, Engine, Event, Lane, Phase, Then};
+use crate::text::digest;
+
+impl Engine {
+    /// New ticket files join the run, deleted ones leave it, and edits of blocked ones are noted.
+    pub(super) fn enrol_tickets(&mut self) {
+        let graph = self.graph.clone();
+        let deleted: Vec<_> = self.state.tickets.keys().copied().filter(|id| graph.get(*id).is_none()).collect();
+        for id in deleted {
+            let ticket = self.ticket(id);
+            if ticket.phase == Phase::Pending {
+                self.state.tickets.remove(&id);
+                self.emit(Event::note(Lane::Ticket(id), "its file is gone, so it leaves the run"));
+            } else if !ticket.is_merged() && !ticket.is_skipped() {
+                self.close_questions(id.into());
+                let why = "its file is gone; put the file back, or skip it".to_owned();
+                self.block(id.into(), BlockCause::Surroundings, why, None);
+            }
+        }
+        for file in graph.tickets() {
+            let (id, digest) = (file.id, digest(&file.text));
+            let done = file.done || self.state.run.built.contains(&digest);
+            let ticket = self.ticket_mut(id);
+            let built_before = ticket.is_merged() && ticket.work.tip.is_none();
+            if ticket.is_merged() && !built_before && !ticket.file.is_empty() {
+                continue;
+            }
+            let edited = !ticket.digest.is_empty() && ticket.digest != digest;
+            (ticket.file, ticket.title, ticket.digest) = (file.file.clone(), file.title.clone(), digest);
+            if done && !ticket.is_merged() {
+                (ticket.work, ticket.tests) = Default::default();
+                self.close_questions(id.into());
+                self.set_phase(id, Phase::Merged);
+            } else if built_before && !done {
+                self.set_phase(id, Phase::Pending);
+            } else if edited && ticket.block().is_some() && !ticket.is_skipped() {
+                self.edited.insert(id);
+            }
+        }
+    }
+
+    /// An edit is a retry, with a whole review, and with tests if the ticket now asks for them.
+    pub(super) fn reopen_edited(&mut self) {
+        for id in self.edited.clone() {
+            let needs_tests = self.first_phase(id) == Phase::Tests;
+            let ticket = self.ticket_mut(id);
+            ticket.work.reviewed = None;
+            let lacks_tests = needs_tests && ticket.test_writer_sha.is_none();
+            let Phase::Blocked(block) = &mut ticket.phase else { continue };
+            match block.resume {
+                Phase::Pending | Phase::TakeIn(Then::Begin) => {}
+                Phase::Tests if !needs_tests => block.resume = Phase::Implement,
+                _ if lacks_tests && ticket.implemented => block.resume = Phase::tests_last(),
+                _ if lacks_tests => block.resume = Phase::Tests,
+                _ => {}
+            }
+            self.retry(id.into(), "its file was edited");
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! What comes back from a job.
+
+use std::collections::BTreeMap;
+
+use super::{Candidate, CliFailure, Finding, JobId, Red, Session, Sha, Tests, Usage};
+use crate::plan::{Draft, TicketId};
+use crate::problem::Problem;
+use crate::text::shorten;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Outcome {
+    pub job: JobId,
+    pub result: Finished,
+    /// The job's slot holds uncommitted changes, or may.
+    pub dirty: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Finished {
+    Agent(Box<AgentRun>),
+    Gate(GateRun),
+    /// `None` is a conflict.
+    Merged(Option<Candidate>),
+    TookIn(TakenIn),
+    /// The PR branch went to the job's commit, and is now at `tip`.
+    Moved {
+        tip: Sha,
+        commits: BTreeMap<TicketId, Sha>,
+    },
+    /// Another hand moved the PR branch to `tip` first.
+    Missed {
+        tip: Sha,
+        rewound: bool,
+    },
+    Tidied(Tidied),
+    /// `None` is a conflict.
+    Rebased(Option<Sha>),
+    Published {
+        body: String,
+        pr: Option<String>,
+    },
+    /// Something that is not the driver's lies at the slot's path.
+    SlotTaken,
+    /// The lane cannot go on until a person changes something outside the run.
+    Obstructed(String),
+    Cancelled,
+    Failed(Stop),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct AgentRun {
+    /// `None` when no agent ran.
+    pub spent: Option<Spent>,
+    /// Where the lane's branch is now.
+    pub head: Sha,
+    pub verdict: Verdict,
+}
+
+#[derive(Debug, Default, Clone, PartialEq)]
+pub struct Spent {
+    pub seconds: f64,
+    pub usage: Usage,
+    pub session: Option<Session>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Verdict {
+    Accepted(Delivery),
+    GaveUp {
+        status: String,
+        concerns: Vec<String>,
+        corrections: Vec<String>,
+    },
+    Rejected(Fault, String),
+    CliFailed(CliFailure),
+    /// The task is not done, through no fault of the agent.
+    Interrupted,
+    /// An agent that cannot write to git takes one turn for each stop of a rebase.
+    NextConflict,
+}
+
+impl Verdict {
+    pub fn bad_report(reason: &str) -> Self {
+        Verdict::Rejected(Fault::Report, shorten(reason, 4000))
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fault {
+    Report,
+    Timeout,
+    LeftBranch,
+    /// A read-only role changed something.
+    Breach,
+}
+
+#[derive(Debug, Default, Clone, PartialEq)]
+pub struct Delivery {
+    pub concerns: Vec<String>,
+    /// Locked files that the agent says must change, and why.
+    pub corrections: Vec<String>,
+    pub tests: Tests,
+    /// The driver saw the tests fail.
+    pub proved: bool,
+    pub findings: Vec<Finding>,
+    /// The end of run's fix commits under their proper names.
+    pub renamed: Option<Sha>,
+    /// A conflict was resolved in a locked file.
+    pub needs_review: bool,
+    pub text: String,
+    pub drafts: Vec<Draft>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct GateRun {
+    /// How often the gate command ran.
+    pub runs: u32,
+    /// It failed or was killed, and was run again.
+    pub flaked: bool,
+    pub seconds: f64,
+    pub record: String,
+    pub red: Option<Red>,
+    /// Other slots lay inside this one, and the gate may have stumbled over them.
+    pub nested: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum TakenIn {
+    Clean {
+        merge: Candidate,
+        tests: Tests,
+    },
+    Conflict {
+        onto: Sha,
+    },
+    /// The heads conflict with each other.
+    Unstackable,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Tidied {
+    pub to: Sha,
+    /// Where the PR's range starts.
+    pub since: Sha,
+    pub base: Option<String>,
+    pub rebase_onto: Option<Sha>,
+}
+
+/// Why a run starts nothing more.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Stop {
+    /// Its input or its commands are wrong.
+    Refused(Problem),
+    /// The same command can go on later.
+    Halted(Problem),
+}
+
+impl From<Problem> for Stop {
+    fn from(problem: Problem) -> Self {
+        Stop::Halted(problem)
+    }
+}
