@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
@@ -55,7 +56,7 @@ impl Repository {
         repository
     }
 
-    fn time(&self, program: &str, args: &[&str]) -> Took {
+    fn command(&self, program: &str, args: &[&str]) -> Command {
         let mut command = Command::new(program);
         command
             .args(args)
@@ -63,6 +64,11 @@ impl Repository {
             .env_clear()
             .envs(std::env::vars_os().filter(|(name, _)| name == "PATH"));
         command.env("HOME", self.home.path()).env("GIT_TRACE2", self.home.path().join("trace"));
+        command
+    }
+
+    fn time(&self, program: &str, args: &[&str]) -> Took {
+        let mut command = self.command(program, args);
         let (cpu, began) = (children_cpu(), Instant::now());
         let output = command.stderr(Stdio::null()).output().expect("the command starts");
         assert!(output.status.success(), "{program} {args:?}: {}", String::from_utf8_lossy(&output.stdout));
@@ -117,4 +123,27 @@ pub fn commands() {
     for command in ["status", "report", "plan"] {
         println!("| `{command}` | 300 | {:.0} ms |", finished.median_wall(&[command]));
     }
+}
+
+/// The driver and its shims, while four agents each print ten lines a second. It reads Linux's `/proc`.
+pub fn while_agents_work() {
+    const WATCHED: Duration = Duration::from_secs(20);
+    let repository = Repository::new(300, 0);
+    let agent = repository.home.path().join("talker");
+    fs::write(&agent, "#!/bin/sh\nwhile echo still at work; do sleep 0.1; done\n").expect("a scratch file");
+    let agent = agent.to_str().expect("a plain path");
+    repository.time("chmod", &["+x", agent]);
+    let mut driver = repository.command(BINARY, &[&RUN[..], &["--runner", agent]].concat());
+    let mut driver = driver.stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("the driver starts");
+    sleep(Duration::from_secs(2));
+
+    let read = |pid: &str, file: &str| fs::read_to_string(format!("/proc/{pid}/task/{pid}/{file}")).expect("/proc");
+    let own = driver.id().to_string();
+    let pids = format!("{own} {}", read(&own, "children"));
+    let nanoseconds = |pid| read(pid, "schedstat").split(' ').next().and_then(|first| first.parse::<f64>().ok());
+    let used = || pids.split_whitespace().filter_map(nanoseconds).sum::<f64>() / 1e9;
+    let before = used();
+    sleep(WATCHED);
+    println!("{:.2}% of one core", (used() - before) / WATCHED.as_secs_f64() * 100.0);
+    driver.kill().and_then(|()| driver.wait()).expect("the driver ends");
 }
