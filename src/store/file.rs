@@ -166,6 +166,7 @@ impl StateFile {
     pub fn close(&mut self, state: &State) -> Result<()> {
         self.written = None;
         self.save(state)?;
+        self.encoder = Encoder::default();
         fs::remove_file(self.running_mark()).ok();
         Ok(())
     }

@@ -2,7 +2,6 @@
 
 use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior};
-use serde::Serialize;
 use serde_json::Value;
 
 use crate::problem::{Problem, Result};
@@ -17,8 +16,7 @@ const TEMPLATES: &[(&str, &str)] = &[
     ("review.html", include_str!("../../templates/review.html")),
 ];
 
-pub(super) fn render(name: &str, content: &impl Serialize, masker: &Masker) -> Result<String> {
-    let mut content = serde_json::to_value(content).map_err(Problem::new)?;
+pub(super) fn render(name: &str, mut content: Value, masker: &Masker) -> Result<String> {
     // Before the escaping, which would hide a secret with a `/` in it from the masker.
     clean(&mut content, masker);
     let mut templates = Environment::new();

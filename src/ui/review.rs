@@ -56,7 +56,7 @@ impl ReviewPage<'_> {
             "revision": decisions.revision,
             "questions": questions,
         });
-        super::page::render("review.html", &content, self.masker)
+        super::page::render("review.html", content, self.masker)
     }
 
     async fn question(&self, question: &Question) -> Value {

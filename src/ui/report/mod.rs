@@ -52,7 +52,7 @@ pub fn write_report(view: &RunView) -> Result<PathBuf> {
     let (path, spending) = (CriticalPath::of(&chronicle, view), Spending::of(view, &chronicle));
     let seconds = if chronicle.spans.is_empty() { state.run.seconds } else { chronicle.length };
     let began = chronicle.began.map(|time| time.to_zoned_datetime(TimeZone::system()));
-    let content = json!({
+    let mut content = json!({
         "branch": state.run.pr_branch,
         "condition": view.condition.name(),
         "reason": view.stop(),
@@ -63,12 +63,13 @@ pub fn write_report(view: &RunView) -> Result<PathBuf> {
         "time": (seconds > 0.0).then(|| duration(seconds)),
         "cost": summary::cost(&state.run.agents, state.run.probe_cost),
         "critical": {"shares": path.shares(), "remarks": path.remarks(view, &chronicle)},
-        "spending": spending.content(),
-        "timeline": timeline::content(&chronicle, &path),
-        "graph": graph::content(view, &path),
-        "findings": findings::content(view, &chronicle),
     });
+    // `json!` copies what it is given, and these grow with the run.
+    content["spending"] = spending.content();
+    content["timeline"] = timeline::content(&chronicle, &path).into();
+    content["graph"] = graph::content(view, &path);
+    content["findings"] = findings::content(view, &chronicle);
     let file = paths.run.join("report.html");
-    write_durably(&file, page::render("report.html", &content, masker)?.as_bytes())?;
+    write_durably(&file, page::render("report.html", content, masker)?.as_bytes())?;
     Ok(file)
 }

@@ -29,23 +29,25 @@ pub fn content(chronicle: &Chronicle, path: &CriticalPath) -> Option<Value> {
         bar
     };
     let stretch = |it: &Stretch| it.span.map_or_else(|| bar(it.kind, it.start, it.end), job);
-    let mut rows = vec![json!({"name": "critical", "bars": path.stretches.iter().map(stretch).collect::<Vec<_>>()})];
+    let row = |name: &str, bars: Vec<Value>| Value::from_iter([("name", Value::from(name)), ("bars", bars.into())]);
+    let mut rows = vec![row("critical", path.stretches.iter().map(stretch).collect())];
     let mut slots = BTreeMap::<_, Vec<_>>::new();
     chronicle.spans.iter().for_each(|span| slots.entry(span.slot).or_default().push(job(span)));
-    rows.extend(slots.into_iter().map(|(slot, bars)| json!({"name": format!("slot {slot}"), "bars": bars})));
+    rows.extend(slots.into_iter().map(|(slot, bars)| row(&format!("slot {slot}"), bars)));
     if !chronicle.waits.is_empty() {
         let bars: Vec<_> = chronicle.waits.iter().map(|(start, end)| bar(PAUSED, *start, *end)).collect();
-        rows.push(json!({"name": "paused", "bars": bars}));
+        rows.push(row("paused", bars));
     }
     let stop = |(at, seconds): &(f64, f64)| json!({"x": percent(*at, length), "stood": duration(*seconds)});
     let kinds: BTreeSet<_> =
         chronicle.spans.iter().map(Span::kind).chain(path.stretches.iter().map(|it| it.kind)).collect();
-    Some(json!({
-        "rows": rows,
+    let mut content = json!({
         "ticks": ticks(length),
         "breaks": chronicle.breaks.iter().map(stop).collect::<Vec<_>>(),
         "kinds": kinds,
-    }))
+    });
+    content["rows"] = rows.into();
+    Some(content)
 }
 
 fn tip(span: &Span) -> String {
