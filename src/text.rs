@@ -43,6 +43,11 @@ pub fn read(path: &Path, megabytes: u64) -> Result<String> {
     Ok(decode(&bytes))
 }
 
+/// A file's bytes. Empty if there is no regular file; reading a named pipe would wait for ever.
+pub fn contents(path: &Path) -> Vec<u8> {
+    path.is_file().then(|| std::fs::read(path).ok()).flatten().unwrap_or_default()
+}
+
 /// Parses the JSON of `file`. An error names the line and the field.
 pub fn parse_json<T: DeserializeOwned>(file: &Path, text: &str) -> Result<T> {
     let mut reader = serde_json::Deserializer::from_str(text);

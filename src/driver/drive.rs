@@ -1,6 +1,7 @@
 //! The one loop: ask the engine, store the state, start the jobs, fold in what comes back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -16,7 +17,7 @@ use super::outlook::Outlook;
 use super::start::Locks;
 use crate::engine::{Engine, Event, Finished, Job, JobId, JobKind, Lane, Next, Outcome, Stop, Verdict};
 use crate::problem::Problem;
-use crate::store::{Inbox, StateFile};
+use crate::store::StateFile;
 
 /// How often the board is drawn, the inbox read, and the clock looked at after the machine has slept.
 const TICK: Duration = Duration::from_millis(500);
@@ -28,6 +29,8 @@ pub struct Driver {
     pub(super) file: StateFile,
     pub(super) checkpoints: Option<Checkpoints>,
     pub(super) outlook: Outlook,
+    /// The files of requests that are left for the next start.
+    pub(super) put_off: BTreeSet<PathBuf>,
     /// Up to when the run's wall time is counted.
     pub(super) counted: Instant,
     pub(super) _locks: Locks,
@@ -77,7 +80,7 @@ impl Driver {
     }
 
     async fn wait(&mut self, running: &mut Running, wake: Option<Timestamp>) {
-        let (stop, inbox) = (self.context.stop.clone(), Inbox::new(&self.context.paths));
+        let stop = self.context.stop.clone();
         let mut ended = loop {
             let left = wake.map(|wake| Duration::try_from(wake.duration_since(Timestamp::now())).unwrap_or_default());
             tokio::select! {
@@ -86,7 +89,7 @@ impl Driver {
                 () = tokio::time::sleep(left.unwrap_or(TICK).min(TICK)) => {}
             }
             self.context.journal.tick();
-            if left.is_some_and(|left| left <= TICK) || !inbox.waiting().is_empty() {
+            if left.is_some_and(|left| left <= TICK) || !self.new_requests().is_empty() {
                 return;
             }
         };
@@ -136,6 +139,14 @@ impl Driver {
             // Editing a blocked ticket's file is how a person reopens it.
             Event::Blocked { lane: lane @ Lane::Ticket(_), .. } => {
                 self.context.ticket(*lane).iter().for_each(|ticket| self.context.own_files.release(&ticket.file));
+            }
+            Event::Reopened { lane: Lane::Ticket(id), .. } => {
+                let file =
+                    self.context.ticket((*id).into()).map(|it| self.context.settings.tickets_folder().join(it.file));
+                let file = file.filter(|file| self.context.slots.is_ignored_in_first(file) && file.is_relative());
+                if let Err(problem) = self.context.own_files.guard(file.into_iter()) {
+                    self.context.note(None, problem);
+                }
             }
             _ => {}
         }

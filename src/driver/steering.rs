@@ -13,18 +13,31 @@ use crate::store::Inbox;
 use crate::text::list;
 
 impl Driver {
-    /// Hands the waiting requests to the engine, and returns their files.
-    pub(super) async fn read_inbox(&mut self) -> Vec<PathBuf> {
-        let waiting = Inbox::new(&self.context.paths).waiting();
-        for (_, request) in &waiting {
-            if let Err(problems) = self.take_request(request).await {
-                self.context.note(None, format!("A request is ignored: {}", list(problems.0)));
-            }
-        }
-        waiting.into_iter().map(|(file, _)| file).collect()
+    pub(super) fn new_requests(&self) -> Vec<(PathBuf, Request)> {
+        let mut waiting = Inbox::new(&self.context.paths).waiting();
+        waiting.retain(|(file, _)| !self.put_off.contains(file));
+        waiting
     }
 
-    async fn take_request(&mut self, request: &Request) -> Result<(), Problems> {
+    /// Hands the waiting requests to the engine, and returns their files.
+    pub(super) async fn read_inbox(&mut self) -> Vec<PathBuf> {
+        let mut taken = Vec::new();
+        for (file, request) in self.new_requests() {
+            if let Err(problems) = self.look_before(&request).await {
+                self.context.note(None, format!("A request waits for the next start: {}", list(problems.0)));
+                self.put_off.insert(file);
+                continue;
+            }
+            if let Err(problem) = self.engine.steer(request) {
+                self.context.note(None, format!("A request is ignored: {problem}"));
+            }
+            taken.push(file);
+        }
+        taken
+    }
+
+    /// As a new start would, takes the PR branch, and a blocked ticket's branch and file, as a person has left them.
+    async fn look_before(&mut self, request: &Request) -> Result<(), Problems> {
         let state = self.engine.state();
         let lane = match request {
             Request::Retry { lane, .. } => Some(*lane),
@@ -34,25 +47,20 @@ impl Driver {
             Request::Skip { .. } | Request::Pause => None,
         };
         let is_blocked = |id: &TicketId| state.tickets.get(id).is_some_and(|ticket| ticket.block().is_some());
-        let Some(id) = lane.and_then(|lane| lane.ticket()).filter(is_blocked) else {
-            return Ok(self.engine.steer(request.clone())?);
-        };
-        // As a new start would, take the ticket's branch and its file as the person has left them.
-        if let Some(branch) = branch_facts(&self.context.git, state, id).await? {
-            self.engine.adopt_commits(id, &branch);
-        }
-        let file = self.reread(id)?;
-        self.engine.steer(request.clone())?;
-        let is_reopened = self.engine.state().tickets[&id].block().is_none();
-        Ok(self.context.own_files.guard(file.into_iter().filter(|_| is_reopened))?)
+        let Some(id) = lane.and_then(|lane| lane.ticket()).filter(is_blocked) else { return Ok(()) };
+        let branch = branch_facts(&self.context.git, state, id).await?;
+        let tip = self.vet_since(&state.run.tip).await?;
+        tip.into_iter().for_each(|tip| self.engine.notice_pr_branch(tip));
+        branch.iter().for_each(|branch| self.engine.adopt_commits(id, branch));
+        self.reread(id)
     }
 
-    /// Returns the ticket's file, if that is a person's to edit. One that git tracks is whatever slot 1 has out.
-    fn reread(&mut self, id: TicketId) -> Result<Option<PathBuf>, Problems> {
+    /// A file that git tracks is left for the next start, since it is whatever slot 1 has checked out.
+    fn reread(&mut self, id: TicketId) -> Result<(), Problems> {
         let (context, graph) = (self.context.clone(), self.engine.graph().clone());
         let folder = context.settings.tickets_folder();
         let Some(ticket) = graph.get(id).filter(|it| context.slots.is_ignored_in_first(&folder.join(&it.file))) else {
-            return Ok(None);
+            return Ok(());
         };
         let on_disk = plan::read_folder(&context.paths.root.join(&folder))?;
         if let Some(edited) = on_disk.into_iter().find(|it| it.file == ticket.file && it.text != ticket.text) {
@@ -60,17 +68,18 @@ impl Driver {
             let others = others.map(|other| Source { file: other.file.clone(), text: other.text.clone() });
             self.take_tickets(plan::parse(&folder, others.chain([edited]).collect())?);
         }
-        Ok(Some(folder.join(&ticket.file)))
+        Ok(())
     }
 
-    /// Fails if another hand has added what no ticket may land to the PR branch, since `known`.
-    pub(super) async fn vet_since(&self, known: &Sha) -> Result<()> {
+    /// Fails if another hand has added what no ticket may land to the PR branch, since `known`. Returns the tip that
+    /// it looked at.
+    pub(super) async fn vet_since(&self, known: &Sha) -> Result<Option<Sha>> {
         let context = &self.context;
         match context.git.resolve(&context.names.pr_ref()).await? {
             Some(tip) if !self.engine.state().is_moving() && context.git.holds(&tip, known).await? => {
-                jobs::vet(context, known, &tip).await
+                jobs::vet(context, known, &tip).await.map(|()| Some(tip))
             }
-            _ => Ok(()),
+            _ => Ok(None),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Bringing the state in line with the ticket files.
 
 use super::{BlockCause, Engine, Event, Lane, Phase, Then};
+use crate::plan::TicketId;
 use crate::text::digest;
 
 impl Engine {
@@ -35,28 +36,34 @@ impl Engine {
                 self.set_phase(id, Phase::Merged);
             } else if built_before && !done {
                 self.set_phase(id, Phase::Pending);
-            } else if edited && ticket.block().is_some() && !ticket.is_skipped() {
-                self.edited.insert(id);
+            } else if edited && ticket.block().is_some() {
+                ticket.work.reviewed = None;
+                let reopens = !ticket.is_skipped();
+                self.edited.extend(reopens.then_some(id));
             }
         }
     }
 
-    /// An edit is a retry, with a whole review, and with tests if the ticket now asks for them.
     pub(super) fn reopen_edited(&mut self) {
         for id in self.edited.clone() {
-            let needs_tests = self.first_phase(id) == Phase::Tests;
-            let ticket = self.ticket_mut(id);
-            ticket.work.reviewed = None;
-            let lacks_tests = needs_tests && ticket.test_writer_sha.is_none();
-            let Phase::Blocked(block) = &mut ticket.phase else { continue };
-            match block.resume {
-                Phase::Pending | Phase::TakeIn(Then::Begin) => {}
-                Phase::Tests if !needs_tests => block.resume = Phase::Implement,
-                _ if lacks_tests && ticket.implemented => block.resume = Phase::tests_last(),
-                _ if lacks_tests => block.resume = Phase::Tests,
-                _ => {}
+            if self.ticket(id).block().is_some() {
+                self.retry(id.into(), "its file was edited");
             }
-            self.retry(id.into(), "its file was edited");
+        }
+    }
+
+    /// The file of a blocked ticket may ask for tests that it did not ask for before, or no longer.
+    pub(super) fn follow_seam(&mut self, id: TicketId) {
+        let needs_tests = self.first_phase(id) == Phase::Tests;
+        let ticket = self.ticket_mut(id);
+        let lacks_tests = needs_tests && ticket.test_writer_sha.is_none();
+        let Phase::Blocked(block) = &mut ticket.phase else { return };
+        match block.resume {
+            Phase::Pending | Phase::TakeIn(Then::Begin) => {}
+            Phase::Tests if !needs_tests => block.resume = Phase::Implement,
+            _ if lacks_tests && ticket.implemented => block.resume = Phase::tests_last(),
+            _ if lacks_tests => block.resume = Phase::Tests,
+            _ => {}
         }
     }
 }

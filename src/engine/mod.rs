@@ -153,6 +153,7 @@ impl Engine {
         self.queue.follow(&graph);
         self.graph = graph;
         self.enrol_tickets();
+        self.send_back_strays();
         self.reopen_edited();
         self.list_unfinished();
     }

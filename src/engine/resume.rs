@@ -46,6 +46,7 @@ impl Engine {
         if !matches!(self.state.end.stage, Stage::Move { .. }) {
             self.reconcile_pr_branch(facts);
         }
+        self.send_back_strays();
         let ids: Vec<_> = self.state.tickets.keys().copied().filter(|id| !self.ticket(*id).is_merged()).collect();
         for id in ids {
             self.reconcile_ticket(id, facts);
@@ -117,9 +118,6 @@ impl Engine {
         if self.graph.get(id).is_none() || self.state.run.train.iter().any(|car| car.ticket == id && car.landing) {
             return;
         }
-        if let Some(why) = self.stands_on_a_stray(id).filter(|_| !ticket.is_skipped()) {
-            return self.send_back(id, None, why);
-        }
         let branch = facts.branches.get(&id);
         // A branch is made when its first job starts, so a ticket with no commit of its own may have none.
         let has_commits = ticket.work.tip.is_some() && ticket.work.tip != ticket.work.since;
@@ -190,6 +188,8 @@ impl Engine {
     /// Forgets the ticket's work after `tests`, or all of it.
     fn start_over(&mut self, id: TicketId, tests: Option<Sha>) {
         self.close_questions(id.into());
+        self.cancel_jobs(id.into());
+        self.queue.stale = true;
         self.state.run.train.retain(|car| car.ticket != id);
         let old = std::mem::take(self.ticket_mut(id));
         let work = Work { slot: old.work.slot.or(Some(super::SlotId::FIRST)), note: old.work.note, ..Work::default() };

@@ -19,10 +19,20 @@ impl Engine {
         found
     }
 
+    /// A skipped ticket is looked at when it is reopened.
+    pub(super) fn send_back_strays(&mut self) {
+        for &id in self.graph.clone().order() {
+            let ticket = self.ticket(id);
+            if let Some(why) = self.stands_on_a_stray(id).filter(|_| !ticket.is_merged() && !ticket.is_skipped()) {
+                self.send_back(id, None, why);
+            }
+        }
+    }
+
     /// Why the ticket's branch would bring along another's work that never lands, with no review, if it would.
     pub(super) fn stands_on_a_stray(&self, id: TicketId) -> Option<String> {
         let stacked = &self.ticket(id).stacked;
-        let beneath = if stacked.is_empty() { BTreeSet::new() } else { self.unlanded_ancestors(id) };
+        let beneath = if stacked.is_empty() { return None } else { self.unlanded_ancestors(id) };
         let has_landed = |other: &TicketId| self.state.landed.iter().any(|landing| landing.ticket == *other);
         let stray = stacked.keys().find(|other| !beneath.contains(other) && !has_landed(other))?;
         Some(format!("it is stacked on ticket {stray}, which no longer blocks it"))

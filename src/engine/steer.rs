@@ -82,6 +82,7 @@ impl Engine {
     pub fn steer(&mut self, request: Request) -> Result<()> {
         if let Request::Retry { lane: Lane::Ticket(id), note } = &request
             && self.edited.contains(id)
+            && self.ticket(*id).block().is_none()
         {
             // The edit has reopened it already.
             self.ticket_mut(*id).work.note.clone_from(note);
@@ -165,6 +166,7 @@ impl Engine {
         self.close_questions(lane);
         match lane {
             Lane::Ticket(id) => {
+                self.follow_seam(id);
                 let ticket = self.ticket_mut(id);
                 ticket.rounds_from = ticket.work.round;
             }
@@ -177,14 +179,18 @@ impl Engine {
     /// What a person has mended since the ticket was cut, or a blocker that they have added, is on the PR branch.
     fn catch_up(&mut self, id: TicketId) {
         let ticket = self.ticket(id);
-        let then = match ticket.phase {
-            Phase::Tests => Then::Begin,
-            Phase::Implement => Then::Implement,
-            Phase::Check(_) | Phase::Fix => Then::Check,
+        let (then, requests) = match &ticket.phase {
+            Phase::Tests => (Then::Begin, Vec::new()),
+            Phase::Implement => (Then::Implement, Vec::new()),
+            // A review that is in stands for this tip, and the train takes in the rest.
+            Phase::Check(check) if !check.reviews.is_empty() => return,
+            Phase::Check(_) | Phase::Fix => (Then::Check, Vec::new()),
+            Phase::Correct { requests, then } => (*then, requests.clone()),
             _ => return,
         };
         let is_new = |blocker| !ticket.stacked.contains_key(&blocker);
         if self.since(id) != self.state.run.tip || self.unlanded_blockers(id).any(is_new) {
+            self.ticket_mut(id).correction_due = requests;
             self.set_phase(id, Phase::TakeIn(then));
         }
     }

@@ -46,7 +46,9 @@ impl Engine {
     }
 
     pub(super) fn go_on(&mut self, id: TicketId, then: Then) {
+        let requests = std::mem::take(&mut self.ticket_mut(id).correction_due);
         match then {
+            _ if !requests.is_empty() => self.set_phase(id, Phase::Correct { requests, then }),
             Then::Begin => self.set_phase(id, self.first_phase(id)),
             Then::Implement => self.set_phase(id, Phase::Implement),
             Then::Check => self.set_phase(id, Phase::Check(Check::default())),

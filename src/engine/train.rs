@@ -146,6 +146,13 @@ impl Engine {
         Arc::make_mut(&mut self.landed_locks).extend(locked);
     }
 
+    /// Another hand has added commits, up to `tip`. A job that depends on the branch finds that out by itself.
+    pub fn notice_pr_branch(&mut self, tip: Sha) {
+        if !self.state.is_moving() && !self.is_busy(Lane::Final) {
+            self.follow_pr_branch(tip);
+        }
+    }
+
     /// The PR branch is at `tip`, which holds all that the driver put there.
     pub(super) fn follow_pr_branch(&mut self, tip: Sha) {
         let from = std::mem::replace(&mut self.state.run.tip, tip.clone());

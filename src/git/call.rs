@@ -110,7 +110,7 @@ impl<'a> Call<'a> {
     pub(super) fn asking(mut self, question: impl Into<Vec<u8>>, end: &'a str, lifespan: Duration) -> Self {
         let stays = self.git.worktree == self.git.shared.home;
         self.answer_ends = Some((end, if stays { lifespan } else { Duration::ZERO }));
-        self.input(question)
+        self.env("GIT_FLUSH", "1").input(question)
     }
 
     /// It may run a hook, a signer, a filter or the network, so it is supervised like any job.

@@ -6,7 +6,6 @@ use std::fs;
 use std::io::Write;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +14,8 @@ use super::repository::config_entries;
 use super::trust::Trust;
 use super::{Git, Repository};
 use crate::problem::{AboutFile, Result};
-use crate::text::{decode, digest, list};
+use crate::process::{Departure, digest_of};
+use crate::text::{contents, decode, digest, list};
 
 type Entries = Vec<(String, String)>;
 
@@ -89,8 +89,7 @@ pub struct Undone {
 impl Guard {
     /// Guards the files as they are now.
     pub fn new(repository: &Repository, copy: PathBuf, report: impl Fn(Undone) + 'static) -> Result<Self> {
-        let (config, hooks) = (repository.common.join("config"), repository.common.join("hooks"));
-        let exclude = repository.common.join("info/exclude");
+        let ([config, exclude], hooks) = (Self::files(repository), repository.common.join("hooks"));
         let baseline = Baseline {
             config: fs::read(&config).about(&config)?,
             hooks: hook_files(&hooks),
@@ -115,22 +114,23 @@ impl Guard {
         })
     }
 
-    /// Goes back to the baseline that a crashed driver kept, but for what was changed after its jobs had ended.
-    pub fn as_last_kept(self, jobs_ended: Option<SystemTime>) -> Self {
+    /// The config and the ignore rules.
+    pub fn files(repository: &Repository) -> [PathBuf; 2] {
+        ["config", "info/exclude"].map(|name| repository.common.join(name))
+    }
+
+    /// Goes back to the baseline that a crashed driver kept, but for what a person has changed since its jobs ended.
+    pub fn as_last_kept(self, departure: Option<Departure>) -> Self {
         let kept = fs::read(&self.copy).ok().and_then(|bytes| serde_json::from_slice::<Baseline>(&bytes).ok());
         let Some(mut kept) = kept else { return self };
-        let is_a_persons = |path: &Path| {
-            let modified = path.symlink_metadata().and_then(|file| file.modified()).ok();
-            jobs_ended.is_some() && modified > jobs_ended
-        };
         let now = self.baseline.take();
-        if is_a_persons(&self.config) {
-            kept.config = now.config;
+        if let Some(Departure { time, digest }) = departure {
+            if digest == digest_of([&kept.config, &kept.exclude]) {
+                (kept.config, kept.exclude) = (now.config, now.exclude);
+            }
+            let modified = |name: &String| self.hooks.join(name).symlink_metadata().and_then(|file| file.modified());
+            kept.hooks.extend(now.hooks.into_iter().filter(|(name, _)| modified(name).is_ok_and(|at| at > time)));
         }
-        if is_a_persons(&self.exclude) {
-            kept.exclude = now.exclude;
-        }
-        kept.hooks.extend(now.hooks.into_iter().filter(|(name, _)| is_a_persons(&self.hooks.join(name))));
         self.baseline.replace(kept);
         self
     }
@@ -286,11 +286,6 @@ impl Guard {
         self.baseline.borrow_mut().hooks = hook_files(&self.hooks);
         self.keep_baseline()
     }
-}
-
-/// Empty if there is no regular file; reading a named pipe would wait for ever.
-fn contents(path: &Path) -> Vec<u8> {
-    path.is_file().then(|| fs::read(path).ok()).flatten().unwrap_or_default()
 }
 
 fn hides_only_tools(rules: &[u8]) -> bool {

@@ -26,6 +26,8 @@ const ROOM_FOR_OUTPUTS: usize = rustix::cmsg_space!(ScmRights(2));
 pub struct Order {
     pub command: Command,
     pub presence: Option<PathBuf>,
+    /// Files whose state is recorded beside `presence` if the job outlives the driver.
+    pub witnessed: Vec<PathBuf>,
     /// Descendants outlive a main process that succeeded.
     pub serves: bool,
     pub grace: Duration,
@@ -69,6 +71,7 @@ struct Header {
     input_length: Option<usize>,
     limit: Duration,
     presence: Option<OsString>,
+    witnessed: Vec<OsString>,
     serves: bool,
     grace: Duration,
 }
@@ -89,7 +92,7 @@ impl Lifeline {
 
     /// Each job has pipes of its own, so that nothing which still holds an earlier one's can write into its log.
     pub async fn send_order(&mut self, order: &Order, outputs: [BorrowedFd<'_>; 2]) -> io::Result<()> {
-        let Order { command, presence, serves, grace } = order;
+        let Order { command, presence, witnessed, serves, grace } = order;
         let (input_file, input) = match &command.input {
             Input::Nothing => (None, None),
             Input::Bytes(bytes) => (None, Some(bytes.as_slice())),
@@ -103,6 +106,7 @@ impl Lifeline {
             input_length: input.map(<[u8]>::len),
             limit: command.limit,
             presence: presence.clone().map(Into::into),
+            witnessed: witnessed.iter().map(Into::into).collect(),
             serves: *serves,
             grace: *grace,
         })?;
@@ -121,7 +125,7 @@ impl Lifeline {
         let outputs = self.receive_outputs().await?;
         let mut line = Vec::new();
         self.socket.read_until(b'\n', &mut line).await?;
-        let Header { argv, cwd, env, input_file, input_length, limit, presence, serves, grace } =
+        let Header { argv, cwd, env, input_file, input_length, limit, presence, witnessed, serves, grace } =
             serde_json::from_slice(&line)?;
         let input = match input_length {
             Some(length) => {
@@ -132,7 +136,8 @@ impl Lifeline {
             None => input_file.map_or(Input::Nothing, |file| Input::File(file.into())),
         };
         let command = Command { argv, cwd: cwd.into(), env, input, limit };
-        Ok((Order { command, presence: presence.map(Into::into), serves, grace }, outputs))
+        let witnessed = witnessed.into_iter().map(Into::into).collect();
+        Ok((Order { command, presence: presence.map(Into::into), witnessed, serves, grace }, outputs))
     }
 
     async fn receive_outputs(&self) -> io::Result<[OwnedFd; 2]> {

@@ -21,7 +21,7 @@ pub use command::{Command, Exit, Input, Output, Pipe};
 pub use lines::Lines;
 pub use log::Log;
 pub use mask::Masker;
-pub use presence::{wait_for_absence, when_last_left};
+pub use presence::{Departure, digest_of, last_departure, wait_for_absence};
 pub use shim::run_shim_if_asked;
 pub use signals::{Listener, is_ignored};
 pub use strays::end_processes_in;

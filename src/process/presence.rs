@@ -2,10 +2,11 @@
 
 use std::fs::{File, TryLockError};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::POLL;
+use crate::text::{self, decode, digest};
 
 /// Opened for reading only, since commands get it as their input. A job may have deleted it.
 pub(super) fn hold(file: &Path) -> io::Result<File> {
@@ -18,14 +19,25 @@ pub(super) fn hold(file: &Path) -> io::Result<File> {
     Ok(held)
 }
 
-/// Records the end of a job whose driver is gone.
-pub(super) fn leave(held: &File) {
-    held.set_modified(SystemTime::now()).ok();
+/// The end of the last job that outlived its driver.
+pub struct Departure {
+    pub time: SystemTime,
+    /// The [`digest_of`] the witnessed files, as that job left them.
+    pub digest: String,
 }
 
-/// When the last job ended that outlived its driver, or else when the file was made.
-pub fn when_last_left(file: &Path) -> Option<SystemTime> {
-    file.metadata().and_then(|file| file.modified()).ok()
+pub fn digest_of(contents: impl IntoIterator<Item: AsRef<[u8]>>) -> String {
+    contents.into_iter().map(|bytes| digest(&decode(bytes.as_ref()))).collect()
+}
+
+pub(super) fn depart(file: &Path, witnessed: &[PathBuf]) {
+    let contents = witnessed.iter().map(|path| text::contents(path));
+    std::fs::write(file.with_added_extension("left"), digest_of(contents)).ok();
+}
+
+pub fn last_departure(file: &Path) -> Option<Departure> {
+    let record = file.with_added_extension("left");
+    Some(Departure { time: record.metadata().ok()?.modified().ok()?, digest: std::fs::read_to_string(record).ok()? })
 }
 
 /// Waits until nobody holds `file`. False if somebody still does after `patience`.

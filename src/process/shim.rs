@@ -91,9 +91,9 @@ struct Job {
 impl Shim {
     /// Returns when nothing of the job is left.
     async fn carry_out(&mut self, order: Order, outputs: [OwnedFd; 2]) -> Report {
-        let Order { command, presence, serves, grace } = order;
+        let Order { command, presence, witnessed, serves, grace } = order;
         // Lock first, look second: a new driver then either waits for us, or we see that ours is dead.
-        let presence = presence.and_then(|file| presence::hold(&file).ok());
+        let _held = presence.as_deref().map(presence::hold);
         if self.lifeline.has_news() {
             self.is_spent = true;
             return Report::Ended { exit: Exit::Stopped, takes_more: false };
@@ -121,7 +121,7 @@ impl Shim {
             while !job.is_gone() && self.next_event(&mut job).await.is_none() {}
         }
         self.end(&mut job, grace).await;
-        presence.iter().filter(|_| self.is_orphaned).for_each(presence::leave);
+        presence.iter().filter(|_| self.is_orphaned).for_each(|file| presence::depart(file, &witnessed));
         self.is_spent |= !job.is_gone();
         Report::Ended { exit, takes_more: !self.is_spent }
     }

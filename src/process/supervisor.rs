@@ -25,6 +25,7 @@ use super::{Command, Exit, GRACE, Output, Pipe, presence, table};
 pub struct Supervisor {
     shim: PathBuf,
     presence: Option<PathBuf>,
+    witnessed: Vec<PathBuf>,
     grace: Duration,
     hurried: CancellationToken,
     idle: Arc<Mutex<Idle>>,
@@ -40,7 +41,14 @@ struct Idle {
 impl Supervisor {
     /// `shim` is a program whose `main` starts with [`run_shim_if_asked`](super::run_shim_if_asked).
     pub fn new(shim: PathBuf) -> Self {
-        Self { shim, presence: None, grace: GRACE, hurried: CancellationToken::new(), idle: Arc::default() }
+        Self {
+            shim,
+            presence: None,
+            witnessed: Vec::new(),
+            grace: GRACE,
+            hurried: CancellationToken::new(),
+            idle: Arc::default(),
+        }
     }
 
     pub fn of_this_program() -> io::Result<Self> {
@@ -53,6 +61,11 @@ impl Supervisor {
     pub fn with_presence(self, file: &Path) -> io::Result<Self> {
         presence::hold(file)?;
         Ok(Self { presence: Some(std::path::absolute(file)?), ..self })
+    }
+
+    /// For [`last_departure`](super::last_departure) to tell how a job that outlived its driver left these files.
+    pub fn witnessing(self, witnessed: Vec<PathBuf>) -> Self {
+        Self { witnessed, ..self }
     }
 
     /// How long a job has between TERM and KILL.
@@ -110,7 +123,8 @@ impl Supervisor {
         if stop.is_cancelled() {
             return Ok((Exit::Stopped, Services::default()));
         }
-        let order = Order { command, presence: self.presence.clone(), serves, grace: self.grace };
+        let (presence, witnessed) = (self.presence.clone(), self.witnessed.clone());
+        let order = Order { command, presence, witnessed, serves, grace: self.grace };
         let (mut shim, mut pipes) = self.hand_over(&order).await.map_err(|error| {
             let error = io::Error::other(format!("its supervisor {}: {error}", self.shim.display()));
             order.command.cannot_start(error)

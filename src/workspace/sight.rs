@@ -55,7 +55,7 @@ impl Slots {
         if status.is_clean() {
             let folders = ignored.iter().filter(|path| path.ends_with('/')).map(|path| git.worktree().join(path));
             let mut sight = self.sight.borrow_mut();
-            sight.watch.cover(slot, git.worktree(), &git.git_dir()?, Some(folders.collect()));
+            sight.watch.cover(slot, git.worktree(), &git.git_dir()?, folders.collect());
             sight.clean.insert(slot, status.clone());
         }
         let is_mixed = |path: &mut String| slot == SlotId::FIRST && self.precious.has_some_in(path);
@@ -63,6 +63,11 @@ impl Slots {
             status.untracked.extend(git.untracked_under(&folder).await?);
         }
         Ok(status)
+    }
+
+    /// The next look asks git, whatever the watch has heard.
+    pub fn distrust(&self, slot: SlotId) {
+        self.sight.borrow_mut().clean.remove(&slot);
     }
 
     /// A branch can be moved from any worktree, with no file of the slot touched.
@@ -94,8 +99,7 @@ impl Slots {
             !rules && !change.leaves(Kind::Submodule) && watch.reaches(slot, &git.worktree().join(path))
         };
         if was_clean && met_no_edit && changes.iter().all(is_plain) {
-            watch.start_over(slot);
-            watch.cover(slot, git.worktree(), &git.git_dir()?, None);
+            watch.excuse(slot, &changes.iter().map(|change| git.worktree().join(&change.path)).collect::<Vec<_>>());
             clean.insert(
                 slot,
                 Status { head: Some(commit.clone()), branch: branch.map(Into::into), ..Status::default() },

@@ -23,7 +23,9 @@ impl Watch {
 
     pub fn start_over(&mut self, _: SlotId) {}
 
+    pub fn excuse(&mut self, _: SlotId, _: &[PathBuf]) {}
+
     pub fn forget(&mut self, _: SlotId) {}
 
-    pub fn cover(&mut self, _: SlotId, _: &Path, _: &Path, _: Option<BTreeSet<PathBuf>>) {}
+    pub fn cover(&mut self, _: SlotId, _: &Path, _: &Path, _: BTreeSet<PathBuf>) {}
 }

@@ -32,7 +32,9 @@ pub(super) struct Watch {
 }
 
 struct Tree {
-    touched: bool,
+    /// Paths that something has happened to. A change in the git directory counts as one to the root.
+    touched: BTreeSet<PathBuf>,
+    root: PathBuf,
     /// Folders that have no watch yet.
     new: BTreeSet<PathBuf>,
     /// Folders that need none.
@@ -43,22 +45,34 @@ impl Watch {
     /// Whether nothing that git looks at has changed since [`Watch::start_over`].
     pub fn is_untouched(&mut self, slot: SlotId) -> bool {
         self.hear();
-        self.trees.get(&slot).is_some_and(|tree| !tree.touched && tree.new.is_empty())
+        self.trees.get(&slot).is_some_and(|tree| tree.touched.is_empty() && tree.new.is_empty())
     }
 
     pub fn may_cover(&self, slot: SlotId) -> bool {
         !self.hopeless.contains(&slot)
     }
 
-    /// Whether a change to this file would be heard, once [`Watch::cover`] has run.
+    /// Whether a change to this file would be heard, once its folder is there.
     pub fn reaches(&self, slot: SlotId, file: &Path) -> bool {
-        self.trees.get(&slot).is_some_and(|tree| !file.ancestors().any(|folder| tree.ignored.contains(folder)))
+        self.trees.get(&slot).is_some_and(|tree| !tree.ignores(file))
     }
 
     /// What has happened in the slot up to now no longer counts.
     pub fn start_over(&mut self, slot: SlotId) {
         self.hear();
-        self.trees.entry(slot).and_modify(|tree| tree.touched = false);
+        self.trees.entry(slot).and_modify(|tree| tree.touched.clear());
+    }
+
+    /// What has happened to these files, to the folders above them and in the git directory no longer counts.
+    pub fn excuse(&mut self, slot: SlotId, files: &[PathBuf]) {
+        self.hear();
+        let Some(mut tree) = self.trees.remove(&slot) else { return };
+        // Nothing was heard of what came into a new folder before its watch.
+        let Ok(unheard) = self.extend(slot, &mut tree) else { return self.give_up(slot) };
+        tree.touched.extend(unheard);
+        tree.touched.remove(&tree.root);
+        files.iter().flat_map(|file| file.ancestors()).for_each(|path| _ = tree.touched.remove(path));
+        self.trees.insert(slot, tree);
     }
 
     /// For a slot that is made anew.
@@ -69,46 +83,46 @@ impl Watch {
         }
     }
 
-    /// Extends the watch to every folder of the slot but those that git ignores. `None` means the same as last time.
-    pub fn cover(&mut self, slot: SlotId, root: &Path, git_dir: &Path, ignored: Option<BTreeSet<PathBuf>>) {
-        if self.may_cover(slot) && self.try_to_cover(slot, root, git_dir, ignored).is_err() {
-            self.forget(slot);
-            self.hopeless.insert(slot);
+    fn give_up(&mut self, slot: SlotId) {
+        self.forget(slot);
+        self.hopeless.insert(slot);
+    }
+
+    /// Watches every folder of the slot but those that git ignores.
+    pub fn cover(&mut self, slot: SlotId, root: &Path, git_dir: &Path, ignored: BTreeSet<PathBuf>) {
+        if !self.may_cover(slot) {
+            return;
+        }
+        let tree = self.trees.remove(&slot).map_or_else(|| self.begin(slot, root, git_dir), Ok);
+        let covered = tree.and_then(|mut tree| {
+            tree.new.append(&mut std::mem::replace(&mut tree.ignored, ignored));
+            self.extend(slot, &mut tree).map(|_| tree)
+        });
+        match covered {
+            Ok(tree) => _ = self.trees.insert(slot, tree),
+            Err(_) => self.give_up(slot),
         }
     }
 
-    fn try_to_cover(
-        &mut self,
-        slot: SlotId,
-        root: &Path,
-        git_dir: &Path,
-        ignored: Option<BTreeSet<PathBuf>>,
-    ) -> io::Result<()> {
-        let mut tree = match self.trees.remove(&slot) {
-            Some(tree) => tree,
-            None if ignored.is_none() => return Ok(()),
-            None => self.begin(slot, root, git_dir)?,
-        };
-        if let Some(ignored) = ignored {
-            tree.new.append(&mut std::mem::replace(&mut tree.ignored, ignored));
-        }
+    /// Adds a watch on each new folder, and returns what lies in them.
+    fn extend(&mut self, slot: SlotId, tree: &mut Tree) -> io::Result<Vec<PathBuf>> {
+        let mut found = Vec::new();
         while let Some(folder) = tree.new.pop_first() {
-            if folder.ancestors().any(|folder| tree.ignored.contains(folder)) || !folder.is_dir() || folder.is_symlink()
-            {
+            if tree.ignores(&folder) || !folder.symlink_metadata().is_ok_and(|it| it.is_dir()) {
                 continue;
             }
             self.add(&folder, (slot, Some(folder.clone())))?;
             for entry in folder.read_dir()? {
                 let entry = entry?;
                 match entry.file_name() == ".git" {
-                    true if folder != root => return Err(io::ErrorKind::Unsupported.into()),
+                    true if folder != tree.root => return Err(io::ErrorKind::Unsupported.into()),
                     false if entry.file_type()?.is_dir() => _ = tree.new.insert(entry.path()),
                     _ => {}
                 }
+                found.push(entry.path());
             }
         }
-        self.trees.insert(slot, tree);
-        Ok(())
+        Ok(found)
     }
 
     fn begin(&mut self, slot: SlotId, root: &Path, git_dir: &Path) -> io::Result<Tree> {
@@ -123,7 +137,12 @@ impl Watch {
             self.kernel = Some(Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK)?);
         }
         self.add(git_dir, (slot, None))?;
-        Ok(Tree { touched: false, new: [root.to_owned()].into(), ignored: BTreeSet::new() })
+        Ok(Tree {
+            touched: BTreeSet::new(),
+            root: root.to_owned(),
+            new: [root.to_owned()].into(),
+            ignored: BTreeSet::new(),
+        })
     }
 
     fn add(&mut self, folder: &Path, meaning: (SlotId, Option<PathBuf>)) -> io::Result<()> {
@@ -155,15 +174,26 @@ impl Watch {
         }
         let Some(tree) = self.trees.get_mut(&slot) else { return };
         match (folder, name) {
-            (None, Some(name)) => tree.touched |= IN_GIT_DIR.iter().any(|known| name == *known),
+            (None, Some(name)) => {
+                tree.touched.extend(IN_GIT_DIR.iter().any(|it| name == *it).then(|| tree.root.clone()))
+            }
             (None, None) => self.forget(slot),
+            // The root is another folder now, or a repository has come to lie inside it.
+            (Some(folder), None) if folder == tree.root => self.forget(slot),
+            (Some(_), Some(name)) if name == ".git" => self.forget(slot),
             (Some(folder), name) => {
-                tree.touched = true;
                 // An event with no name is about the folder itself, in whose place there may now be another.
-                if mask.contains(Flags::IN_ISDIR) || name.is_none() {
-                    tree.new.insert(name.map_or_else(|| folder.clone(), |name| folder.join(name)));
-                }
+                let is_folder = mask.contains(Flags::IN_ISDIR) || name.is_none();
+                let path = name.map_or_else(|| folder.clone(), |name| folder.join(name));
+                tree.new.extend(is_folder.then(|| path.clone()));
+                tree.touched.insert(path);
             }
         }
+    }
+}
+
+impl Tree {
+    fn ignores(&self, path: &Path) -> bool {
+        path.ancestors().any(|folder| self.ignored.contains(folder))
     }
 }

@@ -54,16 +54,19 @@ fn the_edits_in_a_persons_merge_commit_are_not_rebased_away() {
 }
 
 #[test]
-fn a_persons_change_to_the_config_after_a_crash_stays() {
-    let project = Project::new(1);
-    let running = project.script("01.implementer.1", "signal working; await never").start(&[]);
-    project.wait_for("working");
-    drop(running);
-    // `clean` waits for the dead driver's jobs. The clock of the files must then have moved on.
-    project.cli(&["clean"]).exits(0);
-    project.sh("until git config user.name Other && [ .git/config -nt .git/implement-spec/*.jobs ]; do :; done");
-    project.run(&[]).exits(0);
-    assert_eq!(project.sh("git config user.name"), "Other");
+fn a_persons_change_to_the_config_after_a_crash_stays_unless_an_agent_changed_it_too() {
+    for (mischief, name) in [("true", "Other"), ("git config core.hooksPath /dev/null", "Dev")] {
+        let project = Project::new(1);
+        let running =
+            project.script("01.implementer.1", &format!("{mischief}; signal working; await never")).start(&[]);
+        project.wait_for("working");
+        drop(running);
+        // It waits for the dead driver's jobs.
+        project.cli(&["clean"]).exits(0);
+        project.sh("git config user.name Other");
+        project.run(&[]).exits(0);
+        assert_eq!(project.sh("git config user.name; git config core.hooksPath || true"), name);
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! A blocked ticket that a person mends: on its branch, in its file, or on the PR branch.
 
-use crate::support::project::{BRANCH, KEY, Project, wait_until};
+use crate::support::project::{BRANCH, KEY, Project, Ran, wait_until};
 
 const GIVES_UP: &str = "give_up cannot";
 
@@ -9,7 +9,9 @@ fn a_live_retry_takes_the_branch_and_the_file_as_they_were_left() {
     let project = Project::new(2);
     project.script("01.implementer", "await go; usual").script("02.implementer.1", GIVES_UP);
     let running = project.start(&[]);
-    wait_until("02 to be blocked", || project.ledger().contains("Ticket 02: blocked"));
+    wait_until("02 to be blocked", || {
+        project.ledger().contains("Ticket 02: blocked") && project.phase("02") == "blocked"
+    });
     project
         .sh("cd .agent/worktrees/slot-2 && mkdir src && echo mine >src/02.code && git add -A && git commit -qm mine");
     project.ticket(2, "None", "**Suspicions:** midnight").ticket(3, "None", "");
@@ -97,4 +99,109 @@ fn starting_over_keeps_what_came_in_by_a_squash() {
     project.cli(&["clean", "--forget"]).exits(0);
     project.sh("git reset -q --soft main && git commit -qm squashed");
     project.run(&[]).exits(0).says("Built before this run: 01");
+}
+
+/// Ticket 01 keeps the driver alive while `meanwhile` mends 02, which is blocked by then.
+fn mended_live(project: &Project, flags: &[&str], meanwhile: impl Fn()) -> Ran {
+    let running = project.script("01.implementer", "await go; usual").start(flags);
+    wait_until("02 to be blocked", || {
+        project.ledger().contains("Ticket 02: blocked") && project.phase("02") == "blocked"
+    });
+    meanwhile();
+    wait_until("the request to be seen", || {
+        ["reopened", "A request", "sent back"].iter().any(|it| project.ledger().contains(it))
+    });
+    project.signal("go");
+    running.finish()
+}
+
+#[test]
+fn a_live_retry_sees_the_commit_that_mends_the_pr_branch() {
+    let project = Project::new(2);
+    project.script("02.implementer", "if [ -e mended ]; then usual; else give_up cannot; fi");
+    let mend =
+        "git worktree add -q ../mine feat/x; cd ../mine; echo x >mended; git add -A; git commit -qm m; git switch -qd";
+    mended_live(&project, &[], || {
+        project.sh(mend);
+        project.cli(&["retry", "02"]).exits(0);
+    })
+    .exits(0);
+}
+
+#[test]
+fn a_live_retry_that_needs_a_new_ticket_waits_for_the_next_start() {
+    let project = Project::new(2);
+    project.script("02.implementer.1", GIVES_UP);
+    mended_live(&project, &[], || {
+        project.ticket(3, "None", "").ticket(2, "03", "").cli(&["retry", "02", "--note", "Use CSV"]).exits(0);
+    })
+    .exits(1);
+    project.run(&[]).exits(0);
+    assert!(project.prompt("02.implementer.2").contains("Use CSV"));
+}
+
+#[test]
+fn a_blocker_that_is_marked_done_in_a_live_run_does_not_land_under_its_dependent() {
+    let project = Project::new(2);
+    project.ticket(3, "02", "").script("02.implementer", "commit bad x; usual").script("02.fixer", GIVES_UP);
+    project.script("02.reviewer", "await stacked; finding critical 'Deletes data'; usual");
+    project.script("03.test-writer", "signal stacked; usual");
+    mended_live(&project, &["--eager", "--parallel", "3"], || {
+        project.ticket(2, "None", "**Status:** done").cli(&["retry", "02"]).exits(0);
+    })
+    .exits(0);
+    assert!(project.landed("src/03.code").is_some() && project.landed("bad").is_none());
+}
+
+#[test]
+fn a_retry_keeps_a_review_that_was_in() {
+    let project = Project::new(2);
+    project.ticket(1, "None", "**Risk:** money").script("01.reviewer.1", "finding critical 'Deletes data'; usual");
+    let late =
+        "until grep -q '01: reviewer ran' \"$IMPLEMENT_SPEC_ROOT/.agent/implement/ledger.md\"; do sleep 0.01; done";
+    project.script("01.correctness.1", &format!("{late}; {GIVES_UP}")).run(&[]).exits(1);
+    project.cli(&["retry", "01"]).exits(0);
+    project.run(&[]).exits(0);
+    assert!(project.prompt("01.fixer.1").contains("Deletes data"));
+}
+
+#[test]
+fn a_ticket_that_is_skipped_edited_and_retried_is_built_as_its_file_now_says() {
+    for started_between in [false, true] {
+        let project = Project::new(2);
+        project.ticket(2, "None", "**Seam:** none").script("02.implementer.1", GIVES_UP).run(&[]).exits(1);
+        project.cli(&["skip", "02"]).exits(0);
+        if started_between {
+            project.run(&[]).exits(0);
+        }
+        project.ticket(2, "None", "**Seam:** `part()`").cli(&["retry", "02"]).exits(0);
+        project.run(&[]).exits(0);
+        assert_eq!(project.roles("02"), "implementer test-writer implementer reviewer");
+    }
+}
+
+#[test]
+fn a_correction_goes_on_with_the_pr_branch_taken_in() {
+    let project = Project::new(1);
+    project
+        .script("01.reviewer.1", "finding important 'Wrong rows' fixture; usual")
+        .script("01.test-writer.2", GIVES_UP);
+    project.script("01.test-writer.3", "[ -e mended ] && usual").run(&[]).exits(1);
+    project.sh("echo x >mended && git add -A && git commit -qm mended");
+    project.cli(&["retry", "01"]).exits(0);
+    project.run(&[]).exits(0);
+    assert_eq!(project.roles("01"), "test-writer implementer reviewer test-writer test-writer reviewer");
+    assert!(project.prompt("01.test-writer.3").contains("Wrong rows"));
+}
+
+#[test]
+fn tests_that_are_on_the_branch_already_can_be_locked() {
+    let project = Project::new(1);
+    project.script("01.test-writer.1", GIVES_UP).run(&[]).exits(1);
+    project.sh(&format!(
+        "git switch -q ticket/{KEY}/01 && mkdir tests && echo mine >tests/01.test && git add -A && git commit -qm mine && git switch -q -"
+    ));
+    project.script("01.test-writer.2", "commit; echo \"$red\"; report").cli(&["retry", "01"]).exits(0);
+    project.run(&[]).exits(0);
+    assert_eq!(project.landed("tests/01.test").as_deref(), Some("mine"));
 }

@@ -208,3 +208,10 @@ fn a_branch_named_ticket_is_refused_at_the_start() {
     project.sh("git branch ticket");
     project.run(&[]).exits(3).says("git branch -m ticket kept/ticket");
 }
+
+#[test]
+fn git_answers_though_the_environment_tells_it_not_to_flush() {
+    let mut project = Project::new(2);
+    project.env.push(("GIT_FLUSH".into(), "0".into()));
+    project.run(&[]).exits(0);
+}

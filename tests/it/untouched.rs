@@ -67,6 +67,36 @@ fn a_file_that_a_checkout_brought_into_an_ignored_folder() {
     is_seen_after_a_checkout(&project, add, "echo y >build/kept", "build/kept");
 }
 
+#[test]
+fn a_file_that_comes_while_git_switches_the_slot() {
+    let project = Project::new(2);
+    project.write(".git/info/attributes", "src/02.code filter=meddle\n");
+    project.sh(r#"git config filter.meddle.smudge "mkdir '$RIG/once' && echo mine >mine.txt; cat""#);
+    project.script("01.reviewer.1", "until git cat-file -e feat/x:src/02.code; do sleep 0.01; done; usual");
+    project.run(&["--worktrees", "../slots"]).exits(0);
+    assert!(project.ledger().contains("not run, because these are not committed: mine.txt"), "{}", project.ledger());
+}
+
+#[test]
+fn a_write_by_the_last_gate_through_a_hard_link() {
+    let project = Project::new(1);
+    project
+        .gate_also(r#"[ $IMPLEMENT_SPEC_TICKET != final ] || { ln -f shared.txt "$RIG/link"; echo x >>"$RIG/link"; }"#);
+    project.script("final.fixer", "give_up cannot").run(&["--parallel", "1"]).exits(1);
+    assert!(project.ledger().contains("left changes in the tree (exit 0): shared.txt"));
+}
+
+#[test]
+fn a_commit_in_a_repository_that_came_to_lie_in_a_watched_folder() {
+    let project = Project::new(1);
+    project
+        .sh("git clone -q ../origin.git inner && git add inner && git commit -qm inner && rm -rf inner && mkdir inner");
+    project.script("01.implementer", "git clone -q ../origin.git ../inner; mv ../inner/* ../inner/.git* inner; usual");
+    let commit = "git -C inner commit -q --allow-empty -m more; usual";
+    project.script("01.reviewer", commit).run(&[]);
+    assert!(project.ledger().contains("the reviewer may only read, and changed the tree (inner)"));
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn only_a_job_that_writes_is_followed_by_a_walk_of_the_tree() {
@@ -75,6 +105,6 @@ fn only_a_job_that_writes_is_followed_by_a_walk_of_the_tree() {
     project.script("any.test-writer", "unset GIT_TRACE2; usual").script("any.implementer", "unset GIT_TRACE2; usual");
     project.run(&["--parallel", "1"]).exits(0);
     let walks = project.read(project.rig.join("trace")).matches("cmd_name status").count();
-    // The start's checks, and the first look.
-    assert_eq!(walks, 2 + 3 * 2);
+    // Also the start's checks, the first look, the last gate and the final review.
+    assert_eq!(walks, 3 * 2 + 4);
 }

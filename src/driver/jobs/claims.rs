@@ -200,16 +200,18 @@ async fn deliver_tests(
     let slot = context.slots.path(turn.place.slot);
     let locked: BTreeSet<_> = report.locked.iter().map(|path| from_root(path, &slot)).collect();
     require!(!locked.is_empty(), "`locked` must name at least one test file");
-    let changes = match range.net_change(&[]) {
+    // Before the first tests are accepted, all on the branch may be tests: a person's, or those of a skipped try.
+    let from = if first { &turn.job.since } else { &turn.place.commit };
+    let changes = match range.net_change(&[]).filter(|_| *from == turn.place.commit) {
         Some(changes) => changes,
-        None => context.git.diff(&turn.place.commit, head).await?,
+        None => context.git.diff(from, head).await?,
     };
     require!(!changes.is_empty(), "its commits change nothing");
     let tests = Tests { locked, written: changes.into_iter().map(|change| (change.path, change.new)).collect() };
     let is_foreign = |path: &&String| !tests.written.contains_key(*path) && !turn.job.locks.own.locked.contains(*path);
     let foreign: Vec<_> = tests.locked.iter().filter(is_foreign).collect();
     require!(foreign.is_empty(), "`locked` lists {}, which its commits do not change", list(foreign));
-    let forbidden = inspect::breaches_in_locked(context, turn.lane, &turn.place.commit, head, &tests).await?;
+    let forbidden = inspect::breaches_in_locked(context, turn.lane, from, head, &tests).await?;
     require!(forbidden.is_empty(), "a file that may not land cannot be locked: {}", list(forbidden));
     if !first {
         return Ok(Ok(Delivery { tests, ..Delivery::default() }));

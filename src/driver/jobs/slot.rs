@@ -135,6 +135,10 @@ pub async fn after_job(context: &Context, lane: Lane, slot: SlotId) -> Attempted
         return Ok(None);
     }
     context.slots.clear_stale_locks(Some(lane), slot).await?;
+    if lane == Lane::Final {
+        // Exit 0 rests on these jobs, and no watch hears a write through another hard link.
+        context.slots.distrust(slot);
+    }
     Ok(Some(context.slots.look(slot).await?))
 }
 

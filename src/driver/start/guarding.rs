@@ -7,7 +7,7 @@ use crate::driver::own_files::keep_undone;
 use crate::engine::{Event, State};
 use crate::git::{Guard, Repository, Undone};
 use crate::problem::{AboutFile, Result};
-use crate::process::{Masker, when_last_left};
+use crate::process::{Masker, last_departure};
 use crate::store::{Paths, RunLock};
 use crate::ui::Journal;
 
@@ -30,12 +30,12 @@ pub fn guard(repository: &Repository, journal: Rc<Journal>) -> Result<Guard> {
 pub async fn mend_after_crash(repository: &Repository, state: &State, lock: &RunLock) -> Result<()> {
     let paths = Paths::new(repository);
     let guarded_since = baseline_file(&paths).metadata().and_then(|file| file.modified()).ok();
-    let jobs_ended = when_last_left(lock.presence()).filter(|left| guarded_since.is_some_and(|since| *left > since));
+    let departure = last_departure(lock.presence()).filter(|it| guarded_since.is_some_and(|since| it.time > since));
     let had_agents = state.lanes().any(|(_, work)| work.attempts.values().any(|attempt| attempt.started.is_some()));
-    if !had_agents && jobs_ended.is_none() {
+    if !had_agents && departure.is_none() {
         return Ok(());
     }
     let journal = Rc::new(Journal::new(&paths, Masker::default()));
     journal.open();
-    guard(repository, journal)?.as_last_kept(jobs_ended).mend().await
+    guard(repository, journal)?.as_last_kept(departure).mend().await
 }

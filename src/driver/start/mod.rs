@@ -29,7 +29,7 @@ use super::own_files::OwnFiles;
 use super::signals::Interrupt;
 use crate::config::{Settings, Timed};
 use crate::engine::{Sha, State};
-use crate::git::Repository;
+use crate::git::{Guard, Repository};
 use crate::problem::{AboutFile, Problem, Problems, Result};
 use crate::store::{Paths, StateFile, Stored};
 use crate::text::count;
@@ -73,7 +73,7 @@ pub(super) async fn open(
         return Ok(None);
     }
     let presence = locks.hold(&repository, checked.pr_branch(), interrupt).await?.presence();
-    let supervisor = supervisor.with_presence(presence).about(presence)?;
+    let supervisor = supervisor.with_presence(presence).about(presence)?.witnessing(Guard::files(&repository).into());
     let reopening = Reopening::new(repository, settings, &checked.masker, supervisor, interrupt);
     let mut driver = reopening.assemble(checked, &flags, locks, interrupt).await?;
     if let Err(problem) = driver.vet_since(&driver.context.accepted).await {

@@ -131,7 +131,16 @@ impl Reopening {
             locks.keep_only(&branch);
         }
         let (context, outlook, counted) = (Rc::new(context), Default::default(), Instant::now());
-        Ok(Driver { context, engine, file, checkpoints: None, outlook, counted, _locks: locks })
+        Ok(Driver {
+            context,
+            engine,
+            file,
+            checkpoints: None,
+            outlook,
+            put_off: BTreeSet::new(),
+            counted,
+            _locks: locks,
+        })
     }
 
     /// Puts the last run away, does the chores and makes a new run's state.

@@ -62,6 +62,9 @@ pub struct Progress {
     /// A review has covered the tests as they are now.
     pub tests_reviewed: bool,
     pub corrections: u32,
+    /// The requests of a correction that waits for a take-in.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub correction_due: Vec<String>,
     /// The round at the last retry, from which the limit counts.
     pub rounds_from: u32,
     pub minor: Vec<Finding>,
