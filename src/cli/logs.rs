@@ -114,7 +114,7 @@ fn spelled(lane: Lane, state: &State) -> Result<Lane> {
         let lanes = list(state.lanes().map(|(lane, _)| lane));
         Problem::new(format!("the run has no ticket {id}")).hint(format!("give one of {lanes}"))
     };
-    state.tickets.get_key_value(&id).map(|(id, _)| Lane::Ticket(*id)).ok_or_else(unknown)
+    state.spelled(id).map(Lane::Ticket).ok_or_else(unknown)
 }
 
 /// Without this, `logs -f | head` would last until the agent next says something.

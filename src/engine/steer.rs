@@ -89,8 +89,7 @@ impl Engine {
             return Ok(());
         }
         self.state.allows(&request)?;
-        // A person may type `2` for `02`.
-        let spelled = |id| self.state.tickets.get_key_value(&id).map_or(id, |(known, _)| *known);
+        let spelled = |id| self.state.spelled(id).unwrap_or(id);
         let request = match request {
             Request::Retry { lane: Lane::Ticket(id), note } => Request::Retry { lane: spelled(id).into(), note },
             Request::Skip { ticket } => Request::Skip { ticket: spelled(ticket) },

@@ -1,11 +1,9 @@
 //! Programs that answer one question after another, and so are started once and not for each.
 
 use std::io;
-use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use nix::unistd::Pid;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, ChildStdin};
 use tokio::sync::Notify;
@@ -13,6 +11,7 @@ use tokio::time::timeout;
 
 use super::command::Collected;
 use super::pipes::Pipes;
+use super::quick::{leader_of, spawn_in_own_group};
 use super::{Command, Exit, Input, Output, Pipe, Supervisor, table};
 
 /// Dropping it closes the program's input, which ends it.
@@ -56,9 +55,7 @@ impl Supervisor {
 
 impl Dialogue {
     fn start(command: &Command) -> io::Result<Self> {
-        let (mut child, (pipes, [out, err])) = (command.to_std()?, Pipes::new()?);
-        child.process_group(0).stdin(Stdio::piped()).stdout(out).stderr(err);
-        let mut child = tokio::process::Command::from(child).spawn()?;
+        let (mut child, pipes) = spawn_in_own_group(command, Stdio::piped())?;
         let input = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
         Ok(Self { child, input, pipes, began: Instant::now() })
     }
@@ -74,7 +71,7 @@ impl Dialogue {
             }
         };
         let Self { child, input, pipes, .. } = self;
-        let leader = child.id().map(|id| Pid::from_raw(id.cast_signed()));
+        let leader = leader_of(child);
         let exchange = async {
             // If it has died, its exit says more than this error.
             let _ = input.write_all(question).await;

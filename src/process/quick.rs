@@ -21,7 +21,7 @@ impl Supervisor {
     /// as git's background maintenance must be.
     pub async fn quick(&self, command: Command) -> io::Result<Output> {
         let (mut child, mut pipes) = self.spawn_directly(&command).map_err(|error| command.cannot_start(error))?;
-        let mut unfinished = Unfinished(child.id().map(|id| Pid::from_raw(id.cast_signed())));
+        let mut unfinished = Unfinished(leader_of(&child));
         let mut collected = Collected::default();
         let mut sink = |pipe, bytes: &[u8]| collected.push(pipe, bytes);
 
@@ -47,9 +47,7 @@ impl Supervisor {
             Input::Bytes(_) => Stdio::piped(),
             Input::File(file) => File::open(file)?.into(),
         };
-        let (mut child, (pipes, [out, err])) = (command.to_std()?, Pipes::new()?);
-        child.process_group(0).stdin(input).stdout(out).stderr(err);
-        Ok((tokio::process::Command::from(child).spawn()?, pipes))
+        spawn_in_own_group(command, input)
     }
 
     async fn end_group(&self, child: &mut Child, leader: Pid) {
@@ -65,6 +63,17 @@ impl Supervisor {
             let _ = timeout(GRACE, child.wait()).await;
         }
     }
+}
+
+pub(super) fn spawn_in_own_group(command: &Command, input: Stdio) -> io::Result<(Child, Pipes)> {
+    let (mut child, (pipes, [out, err])) = (command.to_std()?, Pipes::new()?);
+    child.process_group(0).stdin(input).stdout(out).stderr(err);
+    Ok((tokio::process::Command::from(child).spawn()?, pipes))
+}
+
+/// `None` once the child has been waited for.
+pub(super) fn leader_of(child: &Child) -> Option<Pid> {
+    child.id().map(|id| Pid::from_raw(id.cast_signed()))
 }
 
 async fn feed_and_wait(child: &mut Child, input: &Input) -> io::Result<std::process::ExitStatus> {

@@ -159,6 +159,11 @@ impl State {
         Self { run, tickets: BTreeMap::new(), landed: Vec::new(), end: End::default() }
     }
 
+    /// The ticket's id as its file spells it. A person may type `2` for `02`.
+    pub fn spelled(&self, id: TicketId) -> Option<TicketId> {
+        self.tickets.get_key_value(&id).map(|(known, _)| *known)
+    }
+
     pub fn work(&self, lane: Lane) -> Option<&Work> {
         match lane {
             Lane::Plan => self.run.planning.as_ref(),
