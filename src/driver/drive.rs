@@ -14,6 +14,7 @@ use super::context::Context;
 use super::jobs;
 use super::notify::notify;
 use super::outlook::Outlook;
+use super::pace::Pace;
 use super::start::Locks;
 use crate::engine::{Engine, Event, Finished, Job, JobId, JobKind, Lane, Next, Outcome, Stop, Verdict};
 use crate::problem::Problem;
@@ -29,6 +30,7 @@ pub struct Driver {
     pub(super) file: StateFile,
     pub(super) checkpoints: Option<Checkpoints>,
     pub(super) outlook: Outlook,
+    pub(super) pace: Pace,
     /// The files of requests that are left for the next start.
     pub(super) put_off: BTreeSet<PathBuf>,
     /// Up to when the run's wall time is counted.
@@ -108,6 +110,9 @@ impl Driver {
                 Err(error) => self.engine.stop(Problem::new(format!("a job ended without a result: {error}")).into()),
             }
             ended = running.jobs.try_join_next();
+            if ended.is_none() && running.jobs.len() > 1 && Instant::now() < self.pace.due {
+                ended = tokio::time::timeout_at(self.pace.due.into(), running.jobs.join_next()).await.ok().flatten();
+            }
         }
     }
 
@@ -156,7 +161,9 @@ impl Driver {
     /// False if the state could not be written, which stops the run.
     pub(super) fn store(&mut self) -> bool {
         self.count_time();
-        match self.file.save(self.engine.state()) {
+        let (began, saved) = (Instant::now(), self.file.save(self.engine.state()));
+        self.pace.stored(began, Instant::now());
+        match saved {
             Ok(false) => {}
             Ok(true) => self.context.note(None, "state.json was changed or deleted during the run, and is put back"),
             Err(problem) => {

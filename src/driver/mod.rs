@@ -17,6 +17,7 @@ mod launch;
 mod notify;
 mod outlook;
 mod own_files;
+mod pace;
 mod patience;
 mod planning;
 pub mod promote;

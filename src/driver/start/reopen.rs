@@ -22,6 +22,7 @@ use crate::driver::environment::run_environment;
 use crate::driver::facts::gather_facts;
 use crate::driver::launch::Launcher;
 use crate::driver::own_files::OwnFiles;
+use crate::driver::pace::Pace;
 use crate::driver::protect::Protected;
 use crate::driver::signals::Interrupt;
 use crate::engine::{Engine, Event, Facts, Policy, Request, Run, State, Work};
@@ -132,6 +133,7 @@ impl Reopening {
         }
         let (context, outlook, counted) = (Rc::new(context), Default::default(), Instant::now());
         Ok(Driver {
+            pace: Pace { due: Instant::now() },
             context,
             engine,
             file,
