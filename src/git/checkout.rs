@@ -41,6 +41,7 @@ impl Git {
         let args = match target {
             Target::Detached(commit) => vec!["--detach", commit],
             Target::Branch(name) => vec!["--no-guess", name],
+            Target::BranchHere(name) if !self.has_hooks() && self.attach(name).await? => return Ok(Vec::new()),
             Target::BranchHere(name) => vec!["--no-track", "-c", name],
             Target::NewBranch(name, commit) => vec!["--no-track", "-c", name, commit],
             Target::ResetBranch(name, commit) => vec!["--no-track", "-C", name, commit],

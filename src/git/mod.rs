@@ -9,6 +9,7 @@ mod history;
 mod holdings;
 mod hooks;
 mod index;
+mod index_file;
 mod objects;
 mod refs;
 mod remote;
@@ -17,7 +18,8 @@ mod status;
 mod trust;
 mod worktrees;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
@@ -65,6 +67,10 @@ struct Shared {
     has_hooks: bool,
     guard: Option<Rc<Guard>>,
     identity: Rc<Cell<Option<Identity>>>,
+    /// Each commit's tree, which every comparison needs.
+    trees: Rc<RefCell<HashMap<Sha, Sha>>>,
+    /// It is older than 2.46, as its refusal has shown.
+    lacks_symref_update: Rc<Cell<bool>>,
 }
 
 impl Git {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{Git, SAME_TIME, parse_sha};
+use super::{Call, Git, SAME_TIME, parse_sha};
 use crate::engine::Sha;
 use crate::problem::{Problem, Result};
 
@@ -29,8 +29,14 @@ impl Git {
     }
 
     /// `object` is a commit, or already a tree.
-    pub(super) async fn tree_of(&self, object: &Sha) -> Result<Sha> {
-        self.peel(object, "tree").await?.ok_or_else(|| Problem::new(format!("git has no commit or tree {object}")))
+    pub async fn tree_of(&self, object: &Sha) -> Result<Sha> {
+        if let Some(tree) = self.shared.trees.borrow().get(object) {
+            return Ok(tree.clone());
+        }
+        let tree = self.peel(object, "tree").await?;
+        let tree = tree.ok_or_else(|| Problem::new(format!("git has no commit or tree {object}")))?;
+        self.shared.trees.borrow_mut().insert(object.clone(), tree.clone());
+        Ok(tree)
     }
 
     async fn peel(&self, name: &str, kind: &str) -> Result<Option<Sha>> {
@@ -58,6 +64,32 @@ impl Git {
         Ok(self.resolve(name).await?.map(|commit| Ref { name: name.to_owned(), commit, worktree: None }))
     }
 
+    /// HEAD's commit, and its branch if it is on one, from the file alone. `None` with reftable, or with no commit.
+    pub async fn read_head(&self) -> Result<Option<(Sha, Option<String>)>> {
+        let head = std::fs::read_to_string(self.git_dir()?.join("HEAD")).unwrap_or_default();
+        let Some(branch) = head.trim_end().strip_prefix("ref: refs/heads/") else {
+            return Ok(head.trim_end().parse().ok().map(|commit| (commit, None)));
+        };
+        let commit = self.at(&self.shared.home).resolve(&format!("refs/heads/{branch}")).await?;
+        Ok(commit.map(|commit| (commit, Some(branch.to_owned()))))
+    }
+
+    /// Makes a branch where HEAD is detached and puts HEAD on it, through a git that is running already. No hook may
+    /// be due. False if nothing was done.
+    pub(super) async fn attach(&self, branch: &str) -> Result<bool> {
+        let Some((at, None)) = self.read_head().await?.filter(|_| !self.shared.lacks_symref_update.get()) else {
+            return Ok(false);
+        };
+        let name = format!("refs/heads/{branch}");
+        let edits = format!("create {name} {at}\noption no-deref\nsymref-update HEAD {name} oid {at}\n");
+        // It waits outside the worktree, which may be removed.
+        let home = self.at(&self.shared.home);
+        let done =
+            transact(home.call(["--git-dir".as_ref(), self.git_dir()?.as_os_str()]), "start", &edits).run().await;
+        self.shared.lacks_symref_update.set(done.as_ref().is_err_and(|it| it.message.contains("unknown command")));
+        Ok(done.is_ok())
+    }
+
     /// False only if each worktree's HEAD is a file that names something else. See gitrepository-layout(5).
     fn may_be_checked_out(&self, name: &str) -> bool {
         let common = &self.shared.common;
@@ -76,9 +108,8 @@ impl Git {
             RefEdit::Move { name, from, to } => format!("update {name} {to} {from}\n"),
             RefEdit::Delete(name, at) => format!("delete {name} {at}\n"),
         };
-        let transaction = format!("start\n{}commit\n", edits.iter().map(line).collect::<String>());
-        let call = self.call(["update-ref", "--create-reflog", "-m", &format!("implement-spec: {why}"), "--stdin"]);
-        call.asking(transaction, "commit: ok\n", SAME_TIME).slow_if(self.has_hooks()).run().await
+        let edits: String = edits.iter().map(line).collect();
+        transact(self.call([""; 0]), why, &edits).slow_if(self.has_hooks()).run().await
     }
 
     /// For a ref of the driver's own. Its reflog keeps what it pointed at before.
@@ -95,4 +126,9 @@ impl Git {
         Ok(!name.starts_with('-')
             && self.call(["check-ref-format", &format!("refs/heads/{name}")]).answer().await?.is_some())
     }
+}
+
+fn transact<'a>(git: Call<'a>, why: &str, edits: &str) -> Call<'a> {
+    let call = git.args(["update-ref", "--create-reflog", "-m", &format!("implement-spec: {why}"), "--stdin"]);
+    call.asking(format!("start\n{edits}commit\n"), "commit: ok\n", SAME_TIME)
 }

@@ -44,6 +44,8 @@ impl Repository {
             home: root.to_owned(),
             common: PathBuf::new(),
             identity: Rc::default(),
+            trees: Rc::default(),
+            lacks_symref_update: Rc::default(),
             supervisor,
             stop,
             limit,

@@ -1,7 +1,8 @@
-//! What a slot has checked out and whether it is clean: from git, or from memory while nothing has touched the slot.
+//! What a slot has checked out and whether it is clean: from git, unless the watch and the index can tell.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::{BTreeMap, HashSet};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 
 use super::watch::Watch;
 use super::{Names, Slots};
@@ -29,9 +30,20 @@ impl Sight {
         self.clean.get(&slot).is_some_and(|status| status.head.as_ref() == Some(commit))
     }
 
+    /// Whether the watch hears of the changed file, and the change bears on no other.
+    fn can_follow(&self, slot: SlotId, root: &Path, change: &Change) -> bool {
+        let path = root.join(&change.path);
+        !holds_rules(&path) && !change.leaves(Kind::Submodule) && self.watch.reaches(slot, &path)
+    }
+
     fn recall(&mut self, slot: SlotId) -> Option<Status> {
         self.clean.get(&slot).cloned().filter(|_| self.watch.is_untouched(slot))
     }
+}
+
+/// `.gitignore` and its kin change what git makes of other files.
+pub(super) fn holds_rules(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".git"))
 }
 
 impl Slots {
@@ -44,18 +56,22 @@ impl Slots {
         {
             return Ok(status);
         }
-        let is_watchable = {
-            let mut sight = self.sight.borrow_mut();
-            sight.clean.remove(&slot);
-            sight.watch.start_over(slot);
-            sight.watch.may_cover(slot)
+        let (before, touched, is_watchable) = {
+            let Sight { watch, clean, .. } = &mut *self.sight.borrow_mut();
+            (clean.remove(&slot).and_then(|status| status.head), watch.start_over(slot), watch.may_cover(slot))
         };
+        if let Some((before, touched)) = before.zip(touched)
+            && let Some(status) = self.clean_again(slot, &before, touched).await
+        {
+            self.sight.borrow_mut().clean.insert(slot, status.clone());
+            return Ok(status);
+        }
         let mut status = if is_watchable { git.status_with_ignored().await? } else { git.status().await? };
         let ignored = std::mem::take(&mut status.ignored);
         if status.is_clean() {
-            let folders = ignored.iter().filter(|path| path.ends_with('/')).map(|path| git.worktree().join(path));
+            let ignored = ignored.iter().map(|path| git.worktree().join(path));
             let mut sight = self.sight.borrow_mut();
-            sight.watch.cover(slot, git.worktree(), &git.git_dir()?, folders.collect());
+            sight.watch.cover(slot, git.worktree(), &git.git_dir()?, ignored.collect());
             sight.clean.insert(slot, status.clone());
         }
         let is_mixed = |path: &mut String| slot == SlotId::FIRST && self.precious.has_some_in(path);
@@ -63,6 +79,22 @@ impl Slots {
             status.untracked.extend(git.untracked_under(&folder).await?);
         }
         Ok(status)
+    }
+
+    /// The status of a slot that was clean at `before`, if all that has been `touched` since is committed.
+    async fn clean_again(&self, slot: SlotId, before: &Sha, mut touched: HashSet<PathBuf>) -> Option<Status> {
+        let git = self.git(slot);
+        let (head, branch) = git.read_head().await.ok()?.filter(|_| matches!(git.operation(), Ok(None)))?;
+        let changes = if head == *before { Vec::new() } else { self.git.diff(before, &head).await.ok()? };
+        if !changes.iter().all(|change| self.sight.borrow().can_follow(slot, git.worktree(), change)) {
+            return None;
+        }
+        // A file that has only left the index is untracked now.
+        touched.extend(changes.iter().map(|change| git.worktree().join(&change.path)));
+        let is_gone = |path: &PathBuf| path.symlink_metadata().is_err_and(|it| it.kind() == ErrorKind::NotFound);
+        let tree = self.git.tree_of(&head).await.ok()?;
+        let is_clean = git.has_just(&tree, |tracked| _ = touched.remove(tracked)) && touched.iter().all(is_gone);
+        is_clean.then(|| Status { head: Some(head), branch, ..Status::default() })
     }
 
     /// The next look asks git, whatever the watch has heard.
@@ -90,15 +122,10 @@ impl Slots {
         let git = self.git(slot);
         let was_clean = self.sight.borrow_mut().recall(slot).is_some();
         let met_no_edit = moving.await?;
+        let is_plain = changes.iter().all(|change| self.sight.borrow().can_follow(slot, git.worktree(), change));
         let Sight { watch, clean, placed } = &mut *self.sight.borrow_mut();
         placed.insert(slot, commit.clone());
-        let is_plain = |change: &Change| {
-            let path = Path::new(&change.path);
-            // `.gitignore` and its kin change what git makes of other files.
-            let rules = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".git"));
-            !rules && !change.leaves(Kind::Submodule) && watch.reaches(slot, &git.worktree().join(path))
-        };
-        if was_clean && met_no_edit && changes.iter().all(is_plain) {
+        if was_clean && met_no_edit && is_plain {
             watch.excuse(slot, &changes.iter().map(|change| git.worktree().join(&change.path)).collect::<Vec<_>>());
             clean.insert(
                 slot,

@@ -1,6 +1,6 @@
 //! Stands in for the watch where there is no inotify: every look at a slot asks git.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use crate::engine::SlotId;
@@ -21,7 +21,9 @@ impl Watch {
         false
     }
 
-    pub fn start_over(&mut self, _: SlotId) {}
+    pub fn start_over(&mut self, _: SlotId) -> Option<HashSet<PathBuf>> {
+        None
+    }
 
     pub fn excuse(&mut self, _: SlotId, _: &[PathBuf]) {}
 

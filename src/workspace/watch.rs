@@ -1,15 +1,16 @@
 //! Knowing from the kernel that nothing has touched a slot, which spares git a walk over all of its files.
 //!
-//! It only ever says "untouched" or "ask git". It says the latter off Linux, on a filesystem that other machines can
+//! It says which paths were touched, or "ask git". It says the latter off Linux, on a filesystem that other machines can
 //! write to, and for a tree with a repository inside it or with more folders than its share of the user's watches.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags as Flags, InitFlags, Inotify, InotifyEvent, WatchDescriptor};
 
+use super::sight::holds_rules;
 use crate::engine::SlotId;
 
 /// The files of a worktree's git directory that its status depends on.
@@ -37,8 +38,9 @@ struct Tree {
     root: PathBuf,
     /// Folders that have no watch yet.
     new: BTreeSet<PathBuf>,
-    /// Folders that need none.
+    /// Files that do not count, and folders that need no watch.
     ignored: BTreeSet<PathBuf>,
+    has_new_rules: bool,
 }
 
 impl Watch {
@@ -57,19 +59,23 @@ impl Watch {
         self.trees.get(&slot).is_some_and(|tree| !tree.ignores(file))
     }
 
-    /// What has happened in the slot up to now no longer counts.
-    pub fn start_over(&mut self, slot: SlotId) {
+    /// What has happened in the slot up to now no longer counts. Returns the paths that it happened to, unless there
+    /// may be more of them, or git may now ignore other ones.
+    pub fn start_over(&mut self, slot: SlotId) -> Option<HashSet<PathBuf>> {
         self.hear();
-        self.trees.entry(slot).and_modify(|tree| tree.touched.clear());
+        let tree = self.trees.get_mut(&slot)?;
+        let (touched, had_new_rules) = (std::mem::take(&mut tree.touched), std::mem::take(&mut tree.has_new_rules));
+        let paths = touched.into_iter().filter(|path| *path != tree.root && !tree.ignores(path));
+        (tree.new.is_empty() && !had_new_rules).then(|| paths.collect())
     }
 
     /// What has happened to these files, to the folders above them and in the git directory no longer counts.
     pub fn excuse(&mut self, slot: SlotId, files: &[PathBuf]) {
         self.hear();
         let Some(mut tree) = self.trees.remove(&slot) else { return };
-        // Nothing was heard of what came into a new folder before its watch.
-        let Ok(unheard) = self.extend(slot, &mut tree) else { return self.give_up(slot) };
-        tree.touched.extend(unheard);
+        if self.extend(slot, &mut tree).is_err() {
+            return self.give_up(slot);
+        }
         tree.touched.remove(&tree.root);
         files.iter().flat_map(|file| file.ancestors()).for_each(|path| _ = tree.touched.remove(path));
         self.trees.insert(slot, tree);
@@ -96,7 +102,7 @@ impl Watch {
         let tree = self.trees.remove(&slot).map_or_else(|| self.begin(slot, root, git_dir), Ok);
         let covered = tree.and_then(|mut tree| {
             tree.new.append(&mut std::mem::replace(&mut tree.ignored, ignored));
-            self.extend(slot, &mut tree).map(|_| tree)
+            self.extend(slot, &mut tree).map(|()| tree)
         });
         match covered {
             Ok(tree) => _ = self.trees.insert(slot, tree),
@@ -104,9 +110,8 @@ impl Watch {
         }
     }
 
-    /// Adds a watch on each new folder, and returns what lies in them.
-    fn extend(&mut self, slot: SlotId, tree: &mut Tree) -> io::Result<Vec<PathBuf>> {
-        let mut found = Vec::new();
+    /// Adds a watch on each new folder. Nothing was heard of the files in it, so they count as touched.
+    fn extend(&mut self, slot: SlotId, tree: &mut Tree) -> io::Result<()> {
         while let Some(folder) = tree.new.pop_first() {
             if tree.ignores(&folder) || !folder.symlink_metadata().is_ok_and(|it| it.is_dir()) {
                 continue;
@@ -116,13 +121,14 @@ impl Watch {
                 let entry = entry?;
                 match entry.file_name() == ".git" {
                     true if folder != tree.root => return Err(io::ErrorKind::Unsupported.into()),
+                    true => {}
                     false if entry.file_type()?.is_dir() => _ = tree.new.insert(entry.path()),
-                    _ => {}
+                    false if tree.ignored.contains(&entry.path()) => {}
+                    false => _ = tree.touched.insert(entry.path()),
                 }
-                found.push(entry.path());
             }
         }
-        Ok(found)
+        Ok(())
     }
 
     fn begin(&mut self, slot: SlotId, root: &Path, git_dir: &Path) -> io::Result<Tree> {
@@ -142,6 +148,7 @@ impl Watch {
             root: root.to_owned(),
             new: [root.to_owned()].into(),
             ignored: BTreeSet::new(),
+            has_new_rules: false,
         })
     }
 
@@ -186,6 +193,7 @@ impl Watch {
                 let is_folder = mask.contains(Flags::IN_ISDIR) || name.is_none();
                 let path = name.map_or_else(|| folder.clone(), |name| folder.join(name));
                 tree.new.extend(is_folder.then(|| path.clone()));
+                tree.has_new_rules |= holds_rules(&path);
                 tree.touched.insert(path);
             }
         }

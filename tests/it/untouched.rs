@@ -1,4 +1,4 @@
-//! A slot that nothing has touched is not looked at again. Whatever does touch one must still be seen.
+//! Git does not walk a slot that nothing has touched, or whose changes are all committed. Any other must be seen.
 
 use crate::support::project::Project;
 
@@ -97,14 +97,53 @@ fn a_commit_in_a_repository_that_came_to_lie_in_a_watched_folder() {
     assert!(project.ledger().contains("the reviewer may only read, and changed the tree (inner)"));
 }
 
+/// With no new folder and no file as new as the index, the driver has no reason of its own to ask git.
+const SETTLE: &str = "touch -t 203701010000 .git/index";
+
+fn with_its_folders(project: Project) -> Project {
+    project.write("src/old", "old\n").write("tests/old", "old\n");
+    project.sh(&format!("git add -A && git commit -qm folders && {SETTLE}"));
+    project
+}
+
+/// The implementer does `mischief` beside an honest commit.
+#[track_caller]
+fn is_left_over(mischief: &str, path: &str) {
+    let project = with_its_folders(Project::new(1));
+    project.script("01.implementer.1", &format!("work; {mischief}; {SETTLE}; report")).run(&[]);
+    assert!(project.ledger().contains(&format!("not committed: {path}")), "{mischief}: {}", project.ledger());
+}
+
+#[test]
+fn what_an_agent_leaves_beside_its_commit() {
+    is_left_over("echo x >src/stray", "src/stray");
+    is_left_over("rm src/old", "src/old");
+    is_left_over("echo longer >src/old; git add src/old", "src/old");
+    is_left_over("echo longer >src/old; git add src/old; git write-tree", "src/old");
+    is_left_over("git rm -q --cached src/old; git commit -qm untrack; list_head", "src/old");
+    is_left_over("git update-index --chmod=+x src/old; git commit -qm mode; list_head", "src/old");
+    is_left_over("ln src/old ../link; echo longer >../link", "src/old");
+}
+
+#[test]
+fn a_file_that_an_ignored_file_of_rules_no_longer_hides() {
+    let project = with_its_folders(Project::new(1));
+    project.write("src/.gitignore", ".gitignore\nhidden\n").write("src/hidden", "x");
+    project.script("01.implementer.1", &format!("work; echo .gitignore >src/.gitignore; {SETTLE}; report")).run(&[]);
+    assert!(project.ledger().contains("not committed: src/hidden"), "{}", project.ledger());
+}
+
 #[cfg(target_os = "linux")]
 #[test]
-fn only_a_job_that_writes_is_followed_by_a_walk_of_the_tree() {
-    let mut project = Project::new(3);
-    project.env.push(("GIT_TRACE2".into(), project.rig.join("trace").display().to_string()));
-    project.script("any.test-writer", "unset GIT_TRACE2; usual").script("any.implementer", "unset GIT_TRACE2; usual");
-    project.run(&["--parallel", "1"]).exits(0);
-    let walks = project.read(project.rig.join("trace")).matches("cmd_name status").count();
-    // Also the start's checks, the first look, the last gate and the final review.
-    assert_eq!(walks, 3 * 2 + 4);
+fn honest_tickets_cost_no_walk_of_the_tree() {
+    for format in ["sha1", "sha256"] {
+        let mut project = with_its_folders(Project::with_git_init(3, "repo", &format!("--object-format={format}")));
+        project.env.push(("GIT_TRACE2".into(), project.rig.join("trace").display().to_string()));
+        let honest = format!("unset GIT_TRACE2; echo x >src/scratch; rm src/scratch; usual; {SETTLE}");
+        project.script("any.test-writer", &honest).script("any.implementer", &honest);
+        project.run(&["--parallel", "1"]).exits(0);
+        let walks = project.read(project.rig.join("trace")).matches("cmd_name status").count();
+        // The start's checks, the first look, the last gate and the final review.
+        assert_eq!(walks, 4);
+    }
 }
