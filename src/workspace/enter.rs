@@ -156,7 +156,7 @@ impl Slots {
     async fn save_detached_commits(&self, slot: SlotId, status: &Status) -> Result<()> {
         let placed = self.sight.borrow().placed.get(&slot).cloned();
         if let Some(head) = status.head.as_ref().filter(|_| status.branch.is_none() && status.head != placed)
-            && !self.git.is_on_a_ref(head, None).await?
+            && self.salvage.is_needed_for(head, None).await?
         {
             self.salvage.commits(None, head, &format!("Commits on no branch in slot {slot}")).await?;
         }

@@ -1,5 +1,6 @@
 //! Saving what is about to be dropped.
 
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use jiff::Timestamp;
@@ -12,6 +13,7 @@ use crate::problem::Result;
 pub struct Salvage {
     git: Git,
     prefix: String,
+    recovery: String,
     report: Rc<dyn Fn(Event)>,
 }
 
@@ -23,7 +25,7 @@ pub struct Saved {
 
 impl Salvage {
     pub fn new(git: &Git, names: &Names, report: Rc<dyn Fn(Event)>) -> Self {
-        Self { git: git.unsigned(), prefix: names.salvage(), report }
+        Self { git: git.unsigned(), prefix: names.salvage(), recovery: names.recovery(), report }
     }
 
     /// What any run of the repository has saved, each run's oldest first, and why.
@@ -34,11 +36,26 @@ impl Salvage {
         }
         let names: Vec<_> = ["--no-walk"].into_iter().chain(refs.iter().map(|found| &*found.commit)).collect();
         let commits = git.log(&names).await?;
-        let why = |sha: &Sha| commits.iter().find(|it| it.sha == *sha).map_or("", |it| it.subject()).to_owned();
+        let subjects: HashMap<_, _> = commits.iter().map(|commit| (&commit.sha, commit.subject())).collect();
+        let why = |sha: &Sha| subjects.get(sha).copied().unwrap_or_default().to_owned();
         Ok(refs
             .into_iter()
             .map(|Ref { name, commit, .. }| (Saved { reference: name, commit: commit.clone() }, why(&commit)))
             .collect())
+    }
+
+    /// Whether only the ref `except`, or none, holds the commit. What an earlier tidy replaced has landed, and is in
+    /// the log of the recovery ref.
+    pub async fn is_needed_for(&self, commit: &Sha, except: Option<&str>) -> Result<bool> {
+        if self.git.is_on_a_ref(commit, except).await? {
+            return Ok(false);
+        }
+        for tidied in self.git.commits_of(&["--walk-reflogs", &self.recovery]).await? {
+            if self.git.holds(&tidied, commit).await? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Keeps a commit and its history.

@@ -70,7 +70,7 @@ impl Remover {
         }
         let is_placed = |commit: &Sha| head.1.is_none() && self.placed.get(path) == Some(commit);
         if let Some(commit) = head.0.as_ref().filter(|commit| !is_placed(commit))
-            && !self.git.is_on_a_ref(commit, head.1.as_deref().map(Names::branch_ref).as_deref()).await?
+            && self.salvage.is_needed_for(commit, head.1.as_deref().map(Names::branch_ref).as_deref()).await?
         {
             unsaved.head = Some(commit.clone());
         }

@@ -356,3 +356,11 @@ fn a_git_that_hangs_is_cut_off_and_the_slot_is_not_deleted_by_hand() {
     project.cli(&["clean"]).exits(1).says("timed out");
     assert!(slot.join("spec.md").exists() && !events(&project).contains(&"removed".to_owned()));
 }
+
+#[test]
+fn a_slot_at_a_commit_from_before_an_earlier_tidy_holds_no_work() {
+    let project = Project::new(3);
+    project.script("any.implementer", "meet 01 02 03; usual").run(&["--keep-slots", "--parallel", "3"]).exits(0);
+    project.clear_scripts().ticket(4, "None", "").run(&["--parallel", "1"]).exits(0);
+    assert_eq!(project.sh("ls .agent/worktrees"), "", "{}", project.ledger());
+}
