@@ -6,7 +6,7 @@ use super::schedule::Want;
 use super::tickets::conclude;
 use super::{
     AgentJob, BlockCause, Check, Delivery, Engine, Event, GateJob, Head, JobKind, Lane, Missing, PublishJob, Purpose,
-    Rewrite, Sha, Stage, State, Task, Tidied, TidyJob,
+    Rewrite, Sha, SlotId, Stage, State, Task, Tidied, TidyJob,
 };
 use crate::config::Role;
 use crate::plan::{Graph, TicketId};
@@ -95,7 +95,8 @@ impl Engine {
         match self.state.end.stage.clone() {
             _ if !self.state.end.skipped.is_empty() => return,
             Stage::Waiting => {
-                self.unpin_first_slot();
+                // It goes back to the user when the run ends.
+                self.state.unpin(SlotId::FIRST);
                 self.set_stage(Stage::Tidy);
             }
             Stage::Check(check) => self.settle_final_check(check),

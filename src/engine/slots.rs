@@ -107,12 +107,6 @@ impl Engine {
         }
     }
 
-    /// Slot 1 goes back to the user when the run ends, so what a waiting ticket left there is salvaged.
-    pub(super) fn unpin_first_slot(&mut self) {
-        let in_first = self.state.lanes_mut().filter(|(_, work)| work.slot == Some(SlotId::FIRST));
-        in_first.for_each(|(_, work)| work.pinned = false);
-    }
-
     pub(super) fn is_vacant(&self, slot: SlotId) -> bool {
         !self.running.values().filter_map(|job| job.kind.place()).any(|place| place.slot == slot)
     }

@@ -52,6 +52,12 @@ struct Baseline {
     exclude: Vec<u8>,
 }
 
+impl Baseline {
+    fn read(config: &Path, hooks: &Path, exclude: &Path) -> Self {
+        Self { config: contents(config), hooks: hook_files(hooks), exclude: contents(exclude) }
+    }
+}
+
 /// The time in which one agent or gate runs.
 pub struct Visit<'a> {
     guard: &'a Guard,
@@ -90,11 +96,9 @@ impl Guard {
     /// Guards the files as they are now.
     pub fn new(repository: &Repository, copy: PathBuf, report: impl Fn(Undone) + 'static) -> Result<Self> {
         let ([config, exclude], hooks) = (Self::files(repository), repository.common.join("hooks"));
-        let baseline = Baseline {
-            config: fs::read(&config).about(&config)?,
-            hooks: hook_files(&hooks),
-            exclude: contents(&exclude),
-        };
+        // A config that cannot be read must not pass for an empty one, which would be put in its place.
+        fs::File::open(&config).about(&config)?;
+        let baseline = Baseline::read(&config, &hooks, &exclude);
         Ok(Self {
             trust: Trust::new(&repository.common),
             git: repository.git.clone(),
@@ -167,12 +171,7 @@ impl Guard {
     }
 
     fn fingerprint(&self) -> String {
-        let now = Baseline {
-            config: contents(&self.config),
-            hooks: hook_files(&self.hooks),
-            exclude: contents(&self.exclude),
-        };
-        digest(&serde_json::to_string(&now).unwrap_or_default())
+        digest(&serde_json::to_string(&Baseline::read(&self.config, &self.hooks, &self.exclude)).unwrap_or_default())
     }
 
     /// Whether the files are as they are by the doing of a trusted command, of this run or of one beside it.

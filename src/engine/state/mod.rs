@@ -214,8 +214,12 @@ impl State {
         self.run.slots.remove(&slot);
         self.run.inherited_slots.remove(&slot);
         self.run.unsettled.remove(&slot);
-        let tickets = self.tickets.values_mut().map(|ticket| &mut ticket.work);
-        tickets.chain([&mut self.end.work]).filter(|work| work.slot == Some(slot)).for_each(|work| work.pinned = false);
+        self.unpin(slot);
+    }
+
+    /// No lane keeps the slot for what it left there, which is salvaged when the slot is next used.
+    pub(super) fn unpin(&mut self, slot: SlotId) {
+        self.lanes_mut().filter(|(_, work)| work.slot == Some(slot)).for_each(|(_, work)| work.pinned = false);
     }
 
     pub fn open_questions(&self) -> impl Iterator<Item = &Question> {
