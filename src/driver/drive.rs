@@ -16,7 +16,7 @@ use super::notify::notify;
 use super::outlook::Outlook;
 use super::pace::Pace;
 use super::start::Locks;
-use crate::engine::{Engine, Event, Finished, Job, JobId, JobKind, Lane, Next, Outcome, Stop, Verdict};
+use crate::engine::{Engine, Event, Finished, Job, JobId, JobKind, Lane, Next, Outcome, Sha, Stop, Verdict};
 use crate::problem::Problem;
 use crate::store::StateFile;
 
@@ -35,6 +35,8 @@ pub struct Driver {
     pub(super) put_off: BTreeSet<PathBuf>,
     /// Up to when the run's wall time is counted.
     pub(super) counted: Instant,
+    /// The tip that an earlier start pushed.
+    pub(super) pushed_before: Option<Sha>,
     pub(super) _locks: Locks,
 }
 

@@ -42,6 +42,9 @@ impl Driver {
         // A ticket that ends blocked moves no branch, so this may be the only look that its agents' commits get.
         let vetted = self.vet_since(&self.engine.state().run.tip).await.err().map(Stop::Halted);
         vetted.iter().for_each(|stop| self.engine.stop(stop.clone()));
+        if let Err(problem) = self.check_earlier_push().await {
+            self.engine.stop(problem.into());
+        }
         self.note_new_tickets();
         self.remove_slots().await;
         for (_, services) in context.services.take() {
@@ -96,6 +99,26 @@ impl Driver {
         stage.as_object().into_iter().flatten().for_each(|(key, value)| event[key] = value.clone());
         notify(context, event).await;
         exit
+    }
+
+    /// Pushing again would bring back the branch of a merged PR, so a person decides. If origin cannot be reached, or
+    /// has commits that are unknown here, the earlier push stands.
+    async fn check_earlier_push(&self) -> Result<()> {
+        let (git, names, tip) = (&self.context.git, &self.context.names, &self.engine.state().run.tip);
+        let relies_on_it = self.engine.policy().push && self.engine.standing() == Standing::Done;
+        if !relies_on_it || self.pushed_before.as_ref() != Some(tip) {
+            return Ok(());
+        }
+        let Ok(listing) = git.list_origin(vec![names.pr_ref()]).await else { return Ok(()) };
+        if let Some(theirs) = listing.get(&names.pr_ref())
+            && (git.resolve(theirs).await?.is_none() || git.holds(theirs, tip).await?)
+        {
+            return Ok(());
+        }
+        let branch = &names.pr_branch;
+        let problem = Problem::new(format!("{} was pushed, and origin's {branch} no longer holds it", tip.short()));
+        Err(problem
+            .hint(format!("if its pull request is merged, nothing is left to do; else `git push origin {branch}`")))
     }
 
     /// Resets the slots that hold no unfinished work, and gives slot 1 back on the PR branch.

@@ -161,6 +161,7 @@ impl Engine {
     /// Takes every step that needs no job, and records the jobs that should start now as started.
     pub fn next(&mut self, now: Timestamp) -> Next {
         self.edited.clear();
+        self.lift_idle_pause();
         if self.stop.is_none() {
             match self.policy.only {
                 Some(role) => self.start_only(role, now),
@@ -238,6 +239,10 @@ impl Engine {
         self.stop.as_ref()
     }
 
+    fn is_complete(&self) -> bool {
+        self.state.is_finished() && self.end_wants().is_empty()
+    }
+
     pub fn standing(&self) -> Standing {
         let missing = self.missing();
         let blocked = |missing: &&Missing| !missing.skipped && self.ticket(missing.ticket).block().is_some();
@@ -248,7 +253,7 @@ impl Engine {
             Some(stop @ Stop::Refused(_)) => Standing::Stopped(stop.clone()),
             _ if self.state.open_questions().any(Question::parks) => Standing::Parked,
             _ if !blocked.is_empty() => Standing::Blocked(blocked),
-            _ if self.state.is_finished() && self.end_wants().is_empty() && self.stop.is_none() => Standing::Done,
+            _ if self.is_complete() && self.stop.is_none() => Standing::Done,
             Some(stop) => Standing::Stopped(stop.clone()),
             None if self.only_done || nothing_to_do => Standing::Done,
             None => Standing::Stopped(Stop::Halted(

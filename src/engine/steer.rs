@@ -78,6 +78,10 @@ impl State {
     }
 }
 
+fn pause() -> Stop {
+    Stop::Halted(Problem::new("paused").hint("start again to go on"))
+}
+
 impl Engine {
     pub fn steer(&mut self, request: Request) -> Result<()> {
         if let Request::Retry { lane: Lane::Ticket(id), note } = &request
@@ -105,10 +109,17 @@ impl Engine {
                 self.close_questions(ticket.into());
                 self.block(ticket.into(), BlockCause::Skipped, "skipped".to_owned(), None);
             }
-            Request::Pause => self.stop(Stop::Halted(Problem::new("paused").hint("start again to go on"))),
+            Request::Pause => self.stop(pause()),
         }
         self.queue.stale = true;
         Ok(())
+    }
+
+    /// A pause that came during the run's last job has nothing to hold back.
+    pub(super) fn lift_idle_pause(&mut self) {
+        if self.stop.is_some() && self.is_complete() {
+            self.stop.take_if(|stop| *stop == pause());
+        }
     }
 
     pub(super) fn ask(&mut self, questions: Vec<Question>) {

@@ -337,3 +337,33 @@ fn a_wait_for_a_usage_limit_is_notified() {
     running.send(Signal::SIGTERM);
     running.finish().exits(130);
 }
+
+#[test]
+fn a_later_start_does_not_claim_a_push_that_origin_has_lost() {
+    let project = Project::new(1);
+    push_only(&project, &[]).exits(0);
+    let later = format!("$(git commit-tree -p {BRANCH} -m theirs {BRANCH}^{{tree}})");
+    project.sh(&format!("cd ../origin.git && git update-ref refs/heads/{BRANCH} {later}"));
+    push_only(&project, &[]).exits(0);
+    for loss in [format!("branch -f {BRANCH} main"), format!("branch -D {BRANCH}")] {
+        on_origin(&project, &loss);
+        push_only(&project, &[]).exits(4).says("origin's feat/x no longer holds it");
+        assert_eq!(stage(&project)["status"], "stopped");
+    }
+    assert_eq!(on_origin(&project, &format!("branch --list {BRANCH}")), "");
+    project.sh(&format!("git push -q origin {BRANCH}"));
+    push_only(&project, &[]).exits(0);
+}
+
+#[test]
+fn a_pause_during_the_last_job_holds_nothing_back() {
+    let project = Project::new(1);
+    let hold = format!("cd '{}/signals'; : >pushing; until [ -e go ]; do sleep 0.01; done", project.rig.display());
+    project.executable("../origin.git/hooks/pre-receive", &format!("#!/bin/sh\n{hold}\n"));
+    let run = project.start(&["--push", "--forge", "none"]);
+    project.wait_for("pushing");
+    project.cli(&["pause"]).exits(0);
+    wait_until("the pause", || project.ledger().contains("paused"));
+    project.signal("go");
+    run.finish().exits(0).says("Pushed");
+}

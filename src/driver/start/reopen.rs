@@ -133,12 +133,13 @@ impl Reopening {
         }
         let (context, outlook, counted) = (Rc::new(context), Default::default(), Instant::now());
         Ok(Driver {
-            pace: Pace { due: Instant::now() },
+            pushed_before: engine.state().end.pushed.clone(),
             context,
             engine,
             file,
             checkpoints: None,
             outlook,
+            pace: Pace { due: counted },
             put_off: BTreeSet::new(),
             counted,
             _locks: locks,
