@@ -36,7 +36,10 @@ impl Roster {
         let reviews = Role::ALL.into_iter().filter(|role| role.reviews());
         let second_opinion = reviews.filter(|role| *role == Role::Correctness || !given.contains_key(role)).collect();
         for (provider, agent) in &settings.tables.agents {
-            let Some(command) = &agent.command else { continue };
+            let Some(command) = &agent.command else {
+                problems.0.extend(check_provider(&adapters, provider));
+                continue;
+            };
             let refusal = |error| Problem::new(format!("agents.{provider}.command: {error}"));
             // In front, so that it can take the place of a built-in provider.
             adapters.splice(0..0, problems.keep(cli::template(provider, command).map_err(refusal)));
@@ -80,10 +83,26 @@ fn default_adapters(built_in: &[Box<dyn Adapter>]) -> Vec<&dyn Adapter> {
     all[..PREFERRED].to_vec()
 }
 
+/// For a table of settings with no `command` of its own.
+fn check_provider(adapters: &[Box<dyn Adapter>], name: &str) -> Option<Problem> {
+    if adapters.iter().any(|adapter| adapter.provider() == name) {
+        return None;
+    }
+    let hint = match adapters.iter().find(|adapter| adapter.program() == name) {
+        Some(meant) => format!("for the {name} CLI, write [agents.{}]", meant.provider()),
+        None => format!("give it a `command`, or name one of {}", providers(adapters)),
+    };
+    Some(Problem::new(format!("[agents.{name}] in the settings names no provider")).hint(hint))
+}
+
+fn providers(adapters: &[Box<dyn Adapter>]) -> String {
+    list(adapters.iter().map(|adapter| adapter.provider()))
+}
+
 fn check(adapters: &[Box<dyn Adapter>], source: &str, role: Role, entry: &Entry) -> Option<Problem> {
     let problem = |what: String| Problem::new(format!("{source}: the {role}'s model {entry} has {what}"));
     let Some(adapter) = adapters.iter().find(|adapter| adapter.provider() == entry.provider) else {
-        let known = list(adapters.iter().map(|adapter| adapter.provider()));
+        let known = providers(adapters);
         return Some(
             problem(format!("the unknown provider {}", entry.provider)).hint(format!("the providers are {known}")),
         );

@@ -83,3 +83,13 @@ fn input_past_a_limit_is_refused_by_name() {
     }
     project.run(&["--dry-run"]).exits(3).says("limit of 5,000 tickets");
 }
+
+#[test]
+fn arguments_for_an_agent_that_does_not_exist_are_not_ignored() {
+    let project = Project::new(1);
+    for (name, hint) in [("claude", "write [agents.anthropic]"), ("mine", "give it a `command`")] {
+        project.write("implement-spec.toml", format!("[agents.{name}]\nargs = ['--fast']\n"));
+        project.sh("git add -A && git commit -qm settings");
+        refused(&project, &[]).says(&format!("[agents.{name}] in the settings names no provider")).says(hint);
+    }
+}
