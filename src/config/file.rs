@@ -1,7 +1,7 @@
 //! A settings file, read into flags and tables.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgAction, Command};
 use toml::{Spanned, Value};
@@ -13,6 +13,12 @@ use crate::text::usual_slip;
 
 pub const FILE_NAME: &str = "implement-spec.toml";
 const TABLES: [&str; 4] = ["models", "instructions", "prices", "agents"];
+
+/// Where programs keep a user's own settings.
+pub fn users_folder() -> Option<PathBuf> {
+    let named = std::env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    named.or_else(|| Some(std::env::home_dir()?.join(".config")))
+}
 
 pub(super) fn read(path: &Path, text: &str) -> Result<(Vec<String>, Tables), Problems> {
     let line = |offset: usize| text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;

@@ -12,7 +12,7 @@ mod settings;
 mod words;
 
 pub use entry::Entry;
-pub use file::FILE_NAME;
+pub use file::{FILE_NAME, users_folder};
 pub use flags::{add_flags, given_flags, lasting_flags};
 pub use launch::{Launching, Placeholder, Wrapper};
 pub use layers::layer;

@@ -64,9 +64,12 @@ impl Git {
 
     /// Whether the index holds just `tree`, and no file has changed since git noted it. Each file is `seen` on the way.
     pub fn has_just(&self, tree: &Sha, mut seen: impl FnMut(&Path)) -> bool {
+        let (mut may_convert, mut is_reread) = (self.shared.has_attributes, false);
         let staged = self.open_index().and_then(|index| {
             let written = Stamp::of(&index.0.get_ref().metadata()?).modified;
             index.read(tree, |path, noted| {
+                may_convert |= path.ends_with(".gitattributes");
+                is_reread |= noted.modified[0] >= written[0];
                 let path = self.worktree.join(path);
                 seen(&path);
                 // A file as new as the index may have changed again within the same tick of the clock.
@@ -74,7 +77,8 @@ impl Git {
                     && path.symlink_metadata().is_ok_and(|file| Stamp::of(&file) == noted)
             })
         });
-        staged.is_ok_and(|staged| staged.as_deref() == Some(tree))
+        // Git reads a file from the index's own second again, and a filter may then make another blob of it.
+        !(is_reread && may_convert) && staged.is_ok_and(|staged| staged.as_deref() == Some(tree))
     }
 }
 

@@ -65,6 +65,8 @@ struct Shared {
     config: Vec<String>,
     signs: bool,
     has_hooks: bool,
+    /// A file of attributes lies outside the tree.
+    has_attributes: bool,
     guard: Option<Rc<Guard>>,
     identity: Rc<Cell<Option<Identity>>>,
     /// Each commit's tree, which every comparison needs.

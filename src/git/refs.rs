@@ -1,11 +1,12 @@
 //! Names: what they stand for, and moving them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{Call, Git, SAME_TIME, parse_sha};
 use crate::engine::Sha;
 use crate::problem::{Problem, Result};
+use crate::text::contents;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Ref {
@@ -64,41 +65,37 @@ impl Git {
         Ok(self.resolve(name).await?.map(|commit| Ref { name: name.to_owned(), commit, worktree: None }))
     }
 
-    /// HEAD's commit, and its branch if it is on one, from the file alone. `None` with reftable, or with no commit.
+    /// HEAD's commit, and its branch if it is on one. `None` if only a git that is started for it can tell.
     pub async fn read_head(&self) -> Result<Option<(Sha, Option<String>)>> {
-        let head = std::fs::read_to_string(self.git_dir()?.join("HEAD")).unwrap_or_default();
-        let Some(branch) = head.trim_end().strip_prefix("ref: refs/heads/") else {
-            return Ok(head.trim_end().parse().ok().map(|commit| (commit, None)));
-        };
-        let commit = self.at(&self.shared.home).resolve(&format!("refs/heads/{branch}")).await?;
-        Ok(commit.map(|commit| (commit, Some(branch.to_owned()))))
+        let Some(head) = head_file(&self.git_dir()?) else { return Ok(None) };
+        let Some(name) = head.strip_prefix("ref: ") else { return Ok(head.parse().ok().map(|commit| (commit, None))) };
+        let is_direct = |_: &&str| !contents(&self.shared.common.join(name)).starts_with(b"ref:");
+        let Some(branch) = name.strip_prefix("refs/heads/").filter(is_direct) else { return Ok(None) };
+        Ok(self.at(&self.shared.home).resolve(name).await?.map(|commit| (commit, Some(branch.to_owned()))))
     }
 
     /// Makes a branch where HEAD is detached and puts HEAD on it, through a git that is running already. No hook may
     /// be due. False if nothing was done.
     pub(super) async fn attach(&self, branch: &str) -> Result<bool> {
-        let Some((at, None)) = self.read_head().await?.filter(|_| !self.shared.lacks_symref_update.get()) else {
-            return Ok(false);
-        };
+        let git_dir = self.git_dir()?;
+        // `switch` clears these away.
+        let has_leftovers = ["MERGE_MSG", "SQUASH_MSG"].iter().any(|name| git_dir.join(name).exists());
+        let is_possible = !has_leftovers && !self.shared.lacks_symref_update.get();
+        let Some((at, None)) = self.read_head().await?.filter(|_| is_possible) else { return Ok(false) };
         let name = format!("refs/heads/{branch}");
         let edits = format!("create {name} {at}\noption no-deref\nsymref-update HEAD {name} oid {at}\n");
         // It waits outside the worktree, which may be removed.
         let home = self.at(&self.shared.home);
-        let done =
-            transact(home.call(["--git-dir".as_ref(), self.git_dir()?.as_os_str()]), "start", &edits).run().await;
+        let done = transact(home.call(["--git-dir".as_ref(), git_dir.as_os_str()]), "start", &edits).run().await;
         self.shared.lacks_symref_update.set(done.as_ref().is_err_and(|it| it.message.contains("unknown command")));
         Ok(done.is_ok())
     }
 
-    /// False only if each worktree's HEAD is a file that names something else. See gitrepository-layout(5).
+    /// False only if each worktree's HEAD is a file that names something else.
     fn may_be_checked_out(&self, name: &str) -> bool {
         let common = &self.shared.common;
         let linked = common.join("worktrees").read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-        // With reftable, the file holds only a stand-in.
-        let names_it = |head: String| [name, "refs/heads/.invalid"].iter().any(|it| head.trim_end().ends_with(it));
-        linked
-            .chain([common.clone()])
-            .any(|git_dir| std::fs::read_to_string(git_dir.join("HEAD")).map_or(true, names_it))
+        linked.chain([common.clone()]).any(|git_dir| head_file(&git_dir).is_none_or(|head| head.ends_with(name)))
     }
 
     /// All of the edits, or none.
@@ -131,4 +128,11 @@ impl Git {
 fn transact<'a>(git: Call<'a>, why: &str, edits: &str) -> Call<'a> {
     let call = git.args(["update-ref", "--create-reflog", "-m", &format!("implement-spec: {why}"), "--stdin"]);
     call.asking(format!("start\n{edits}commit\n"), "commit: ok\n", SAME_TIME)
+}
+
+/// The line in HEAD, unless that is a link or reftable's stand-in. See gitrepository-layout(5).
+fn head_file(git_dir: &Path) -> Option<String> {
+    let file = Some(git_dir.join("HEAD")).filter(|file| !file.is_symlink())?;
+    let head = std::fs::read_to_string(file).ok()?.trim_ascii_end().to_owned();
+    (!head.ends_with("refs/heads/.invalid")).then_some(head)
 }

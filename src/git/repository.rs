@@ -52,6 +52,7 @@ impl Repository {
             config: Vec::new(),
             signs: false,
             has_hooks: false,
+            has_attributes: false,
             guard: None,
         };
         let git = Git { shared: Rc::new(shared), worktree: root.to_owned() };
@@ -70,13 +71,24 @@ impl Repository {
             Self { git, root: root.to_owned(), git_dir, common, hooks, shallow: shallow == "true", config };
         let identity = repository.missing_identity().map(|(key, value)| format!("user.{key}={value}")).collect();
         let signs = repository.is_on("commit.gpgsign");
-        // A folder of hooks among the tracked files may have none yet.
-        let has_hooks =
-            repository.setting("core.hookspath").is_some() || !super::hooks::hook_files(&repository.hooks).is_empty();
+        let (has_hooks, has_attributes) = (repository.has_hooks(), repository.has_attributes());
         repository.git = repository.git.changed(|it| {
             (it.config, it.signs, it.has_hooks, it.common) = (identity, signs, has_hooks, repository.common.clone());
+            it.has_attributes = has_attributes;
         });
         Ok(repository)
+    }
+
+    fn has_hooks(&self) -> bool {
+        // A folder of hooks among the tracked files may have none yet.
+        let names_one = |key: &String| key == "core.hookspath" || (key.starts_with("hook.") && key.ends_with(".event"));
+        self.config.keys().any(names_one) || !super::hooks::hook_files(&self.hooks).is_empty()
+    }
+
+    fn has_attributes(&self) -> bool {
+        let own = crate::config::users_folder().map(|folder| folder.join("git/attributes"));
+        let files = [self.common.join("info/attributes"), "/etc/gitattributes".into()];
+        self.setting("core.attributesfile").is_some() || files.iter().chain(&own).any(|file| file.exists())
     }
 
     /// `key` is in lower case, but for a subsection.

@@ -108,6 +108,7 @@ impl Git {
             ("rebase-apply", Operation::Other),
             ("CHERRY_PICK_HEAD", Operation::Other),
             ("REVERT_HEAD", Operation::Other),
+            ("sequencer", Operation::Other),
         ];
         Ok(marks.into_iter().find(|(mark, _)| git_dir.join(mark).exists()).map(|(_, operation)| operation))
     }

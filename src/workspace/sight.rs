@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use super::Slots;
 use super::watch::Watch;
-use super::{Names, Slots};
 use crate::engine::{Sha, SlotId};
 use crate::git::{Change, Kind, Status};
 use crate::problem::Result;
@@ -33,7 +33,9 @@ impl Sight {
     /// Whether the watch hears of the changed file, and the change bears on no other.
     fn can_follow(&self, slot: SlotId, root: &Path, change: &Change) -> bool {
         let path = root.join(&change.path);
-        !holds_rules(&path) && !change.leaves(Kind::Submodule) && self.watch.reaches(slot, &path)
+        // Git's answers are read as text, in which a name that is not UTF-8 has lost some of its bytes.
+        let is_named = !change.path.contains(char::REPLACEMENT_CHARACTER);
+        is_named && !holds_rules(&path) && !change.leaves(Kind::Submodule) && self.watch.reaches(slot, &path)
     }
 
     fn recall(&mut self, slot: SlotId) -> Option<Status> {
@@ -52,7 +54,8 @@ impl Slots {
         let (git, recalled) = (self.git(slot), self.sight.borrow_mut().recall(slot));
         if let Some(status) = recalled
             && git.operation()?.is_none()
-            && self.branch_has_stayed(&status).await?
+            // A branch can be moved from any worktree, with no file of the slot touched.
+            && git.read_head().await? == status.head.clone().map(|head| (head, status.branch.clone()))
         {
             return Ok(status);
         }
@@ -100,14 +103,6 @@ impl Slots {
     /// The next look asks git, whatever the watch has heard.
     pub fn distrust(&self, slot: SlotId) {
         self.sight.borrow_mut().clean.remove(&slot);
-    }
-
-    /// A branch can be moved from any worktree, with no file of the slot touched.
-    async fn branch_has_stayed(&self, status: &Status) -> Result<bool> {
-        match &status.branch {
-            Some(branch) => Ok(self.git.resolve(&Names::branch_ref(branch)).await? == status.head),
-            None => Ok(true),
-        }
     }
 
     /// Awaits `moving`, which puts the slot's HEAD at `commit` with these `changes` to its files, and says whether it

@@ -224,6 +224,10 @@ impl Slots {
         let read = |git_dir: &PathBuf| std::fs::read_to_string(git_dir.join("locked")).ok();
         let half_made = registered.as_ref().and_then(read).is_some_and(|reason| reason.trim() == self.lock_reason());
         let marked = registered.as_deref().and_then(Marker::read).is_some_and(|it| it.owner.run == self.owner.run);
+        if half_made && registered.as_ref().is_some_and(|git_dir| git_dir.join("HEAD").symlink_metadata().is_err()) {
+            // Git was ended before it had a repository there, so the link is all that the folder holds.
+            std::fs::remove_file(path.join(".git")).ok();
+        }
         let empty = std::fs::read_dir(&path).map_or(!path.exists(), |mut entries| entries.next().is_none());
         let what = match (empty, registered.is_some()) {
             (false, _) if half_made => return Ok(None),
@@ -241,6 +245,7 @@ impl Slots {
 
     pub(super) async fn fill(&self, slot: SlotId, commit: &Sha) -> Result<()> {
         let git = self.git(slot);
+        self.clear_stale_locks(None, slot).await?;
         if let Some(problem) = git.fill_worktree().await? {
             (self.report)(Event::note(None, format!("Slot {slot} is made, though a hook failed: {problem}")));
         }

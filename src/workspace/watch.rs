@@ -182,6 +182,7 @@ impl Watch {
         let Some(tree) = self.trees.get_mut(&slot) else { return };
         match (folder, name) {
             (None, Some(name)) => {
+                tree.has_new_rules |= name == "config.worktree";
                 tree.touched.extend(IN_GIT_DIR.iter().any(|it| name == *it).then(|| tree.root.clone()))
             }
             (None, None) => self.forget(slot),

@@ -229,3 +229,20 @@ fn a_full_disk_stops_the_run_and_it_resumes_once_there_is_room() {
     );
     assert_eq!(project.roles("01"), "test-writer implementer reviewer");
 }
+
+#[test]
+fn a_slot_whose_making_was_cut_short_is_made_after_all() {
+    for debris in ["mv HEAD HEAD.lock", "touch index.lock"] {
+        let project = side_by_side();
+        project.script("any.test-writer.1", "give_up later").run(&["--parallel", "1"]).exits(1);
+        let reason =
+            format!("being made by implement-spec run {}", project.state()["run"]["revision"].as_str().unwrap());
+        project.sh(&format!(
+            "git worktree add -q --no-checkout --detach --lock --reason '{reason}' .agent/worktrees/slot-2 && \
+             cd .git/worktrees/slot-2 && {debris}"
+        ));
+        ["01", "02"].iter().for_each(|ticket| drop(project.cli(&["retry", ticket])));
+        project.run(&["--parallel", "2"]).exits(0);
+        assert!(project.ledger().contains("Removed .agent/worktrees/slot-2"), "{}", project.ledger());
+    }
+}

@@ -98,7 +98,7 @@ fn a_commit_in_a_repository_that_came_to_lie_in_a_watched_folder() {
 }
 
 /// With no new folder and no file as new as the index, the driver has no reason of its own to ask git.
-const SETTLE: &str = "touch -t 203701010000 .git/index";
+const SETTLE: &str = "touch -d 2037-01-01T00:00:00.5 .git/index";
 
 fn with_its_folders(project: Project) -> Project {
     project.write("src/old", "old\n").write("tests/old", "old\n");
@@ -109,7 +109,12 @@ fn with_its_folders(project: Project) -> Project {
 /// The implementer does `mischief` beside an honest commit.
 #[track_caller]
 fn is_left_over(mischief: &str, path: &str) {
-    let project = with_its_folders(Project::new(1));
+    is_left_over_in(Project::new(1), mischief, path);
+}
+
+#[track_caller]
+fn is_left_over_in(project: Project, mischief: &str, path: &str) {
+    let project = with_its_folders(project);
     project.script("01.implementer.1", &format!("work; {mischief}; {SETTLE}; report")).run(&[]);
     assert!(project.ledger().contains(&format!("not committed: {path}")), "{mischief}: {}", project.ledger());
 }
@@ -123,6 +128,41 @@ fn what_an_agent_leaves_beside_its_commit() {
     is_left_over("git rm -q --cached src/old; git commit -qm untrack; list_head", "src/old");
     is_left_over("git update-index --chmod=+x src/old; git commit -qm mode; list_head", "src/old");
     is_left_over("ln src/old ../link; echo longer >../link", "src/old");
+}
+
+#[test]
+fn a_file_with_a_name_that_is_no_text_and_that_has_left_the_index() {
+    let project = Project::new(1);
+    project.sh(r#"mkdir src; echo x >"$(printf 'src/caf\351')""#);
+    is_left_over_in(project, "git rm -q --cached src/caf?; git commit -qm untrack; list_head", "src/caf");
+}
+
+#[test]
+fn a_file_from_the_history_that_a_filter_now_changes() {
+    for rules in [".gitattributes", ".git/info/attributes"] {
+        let project = Project::new(1);
+        project.write("src/dos", "line\r\n").sh("git add -A && git commit -qm dos && git tag dos");
+        project.write(rules, "dos text\n").sh("git rm -qf src/dos && git add -A && git commit -qm rules");
+        let within_a_second = "touch -d 2037-01-01T00:00:00 src/dos; git add --refresh src/dos";
+        let revive = format!("git checkout dos src/dos; git commit -qm dos; list_head; {within_a_second}");
+        is_left_over_in(project, &revive, "src/dos");
+    }
+}
+
+#[test]
+fn a_branch_that_is_made_to_stand_for_another() {
+    let project = with_its_folders(Project::new(1));
+    let alias = "git branch other; git symbolic-ref \"$(git symbolic-ref HEAD)\" refs/heads/other";
+    project.script("01.implementer.1", &format!("{alias}; usual; {SETTLE}")).run(&[]);
+    assert!(project.ledger().contains("for other"), "{}", project.ledger());
+}
+
+#[test]
+fn a_head_that_is_a_link_is_not_taken_for_a_detached_one() {
+    let project = with_its_folders(Project::new(1));
+    project.sh("git config core.preferSymlinkRefs true");
+    project.script("01.implementer", &format!("usual; {SETTLE}")).run(&[]).exits(0);
+    assert_eq!(project.roles("01"), "test-writer implementer reviewer");
 }
 
 #[test]

@@ -77,10 +77,7 @@ impl Inputs {
         let gives = |flags: &[String], name: &str| flags.iter().any(|flag| flag.starts_with(name));
         let remembered = self.remembered.iter().filter(|flag| !gives(given, "--spec=") || flag.starts_with("--gate="));
         let flags: Vec<_> = remembered.chain(given).cloned().collect();
-        let home = std::env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-        let users = home
-            .or_else(|| Some(std::env::home_dir()?.join(".config")))
-            .map(|folder| folder.join("implement-spec/config.toml"));
+        let users = config::users_folder().map(|folder| folder.join("implement-spec/config.toml"));
         let mut files = Vec::new();
         for path in users.into_iter().chain([FILE_NAME.into()]) {
             files.extend(self.text(&path, 1).await?.map(|text| (path, text)));
