@@ -29,6 +29,7 @@ impl Driver {
         if !is_done || has_none || context.settings.keep_slots || context.stop.is_cancelled() {
             return;
         }
+        context.slots.finish_making(run).await;
         let worktrees = match context.git.worktrees().await {
             Ok(worktrees) => worktrees,
             Err(problem) => return context.note(None, format!("The slots are kept: {problem}")),
@@ -145,6 +146,11 @@ impl Cleaning<'_> {
         journal.iter().for_each(Journal::open);
         let (report, git) = (reporter(journal), &self.repository.git);
 
+        for run in
+            runs.iter().map(|(_, stored)| &stored.state.run).filter(|run| !self.dry_run && refusal(run).is_none())
+        {
+            Slots::new(self.repository, git.clone(), run, report.clone()).finish_making(run).await;
+        }
         let worktrees = git.worktrees().await?;
         let removers = runs.iter().map(|(_, Stored { state, .. })| {
             let mut remover = Slots::new(self.repository, git.clone(), &state.run, report.clone()).remover(&state.run);

@@ -16,7 +16,7 @@ use super::{Marker, Names, Owner, Remover, Salvage};
 use crate::engine::{Event, Run, Sha, SlotId};
 use crate::git::{Git, Repository};
 use crate::problem::{AboutFile, Problem, Result};
-use crate::text::digest;
+use crate::text::{contents, decode, digest};
 
 pub(super) const USUAL_FOLDER: &str = ".agent/worktrees";
 
@@ -217,12 +217,27 @@ impl Slots {
         format!("being made by implement-spec run {}", self.owner.run)
     }
 
+    fn is_half_made(&self, slot: SlotId) -> bool {
+        let lock = registered_git_dir(&self.common, &self.path(slot)).map(|git_dir| git_dir.join("locked"));
+        lock.is_some_and(|lock| decode(&contents(&lock)).trim() == self.lock_reason())
+    }
+
+    /// Finishes the slots whose making was cut short, so that they can be removed. One that fails is kept as it is.
+    pub async fn finish_making(&self, run: &Run) {
+        for &slot in run.slots.iter().filter(|slot| self.is_half_made(**slot) && self.check_path(**slot).is_ok()) {
+            if self.exists(slot) {
+                self.git.unlock_worktree(&self.path(slot)).await.ok();
+            } else if let Ok(None) = self.register(slot, &run.tip).await {
+                self.fill(slot, &run.tip).await.ok();
+            }
+        }
+    }
+
     /// Has git register the slot, or says what is in the way. The caller holds the turn.
     pub(super) async fn register(&self, slot: SlotId, commit: &Sha) -> Result<Option<String>> {
         let path = self.path(slot);
         let registered = registered_git_dir(&self.common, &path);
-        let read = |git_dir: &PathBuf| std::fs::read_to_string(git_dir.join("locked")).ok();
-        let half_made = registered.as_ref().and_then(read).is_some_and(|reason| reason.trim() == self.lock_reason());
+        let half_made = self.is_half_made(slot);
         let marked = registered.as_deref().and_then(Marker::read).is_some_and(|it| it.owner.run == self.owner.run);
         if half_made && registered.as_ref().is_some_and(|git_dir| git_dir.join("HEAD").symlink_metadata().is_err()) {
             // Git was ended before it had a repository there, so the link is all that the folder holds.
@@ -249,8 +264,9 @@ impl Slots {
         if let Some(problem) = git.fill_worktree().await? {
             (self.report)(Event::note(None, format!("Slot {slot} is made, though a hook failed: {problem}")));
         }
-        self.git.unlock_worktree(git.worktree()).await?;
+        // The marker comes first, so that the slot is the run's at every instant.
         self.mark(slot, &git.git_dir()?, false)?;
+        self.git.unlock_worktree(git.worktree()).await?;
         self.sight.borrow_mut().made_anew(slot, commit);
         Ok(())
     }

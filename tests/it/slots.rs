@@ -246,3 +246,27 @@ fn a_slot_whose_making_was_cut_short_is_made_after_all() {
         assert!(project.ledger().contains("Removed .agent/worktrees/slot-2"), "{}", project.ledger());
     }
 }
+
+#[test]
+fn a_commit_that_breaks_prepare_goes_to_the_fixer() {
+    let project = Project::new(1);
+    project.script("01.implementer", "commit RED ''; usual").script("01.fixer", "rm RED; usual");
+    project.run(&["--eager", "--prepare", "test ! -e RED"]).exits(0);
+    assert!(project.ledger().contains("it runs again on the PR branch"), "{}", project.ledger());
+}
+
+#[test]
+fn a_slot_whose_making_was_cut_short_can_be_removed() {
+    for ending in [&["clean"][..], &["--parallel", "1"]] {
+        let project = Project::new(2);
+        let hold = format!("cd '{}/signals'; mkdir making && exec sleep 600", project.rig.display());
+        project
+            .executable(".git/hooks/post-checkout", &format!("#!/bin/sh\ncase $PWD in *slot-2) {hold};; esac; true\n"));
+        let run = project.script("01.test-writer.1", "await never").start(&[]);
+        project.wait_for("making");
+        run.send(Signal::SIGKILL);
+        run.finish();
+        project.clear_scripts().cli(ending).exits(0);
+        assert!(!project.repo.join(".agent/worktrees/slot-2").exists());
+    }
+}

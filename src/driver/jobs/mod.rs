@@ -9,6 +9,7 @@ mod gate;
 mod inspect;
 mod merge;
 mod notices;
+mod prepare;
 mod publish;
 mod record;
 mod rename;

@@ -4,15 +4,12 @@ use std::collections::BTreeSet;
 
 use tokio_util::sync::CancellationToken;
 
+use super::prepare::prepare;
 use super::{Abort, Attempted};
-use crate::config::Timed;
 use crate::driver::context::Context;
-use crate::driver::launch::Work;
-use crate::engine::{AgentJob, Finished, Head, Lane, Place, SlotId};
+use crate::engine::{AgentJob, Finished, Lane, Place, SlotId};
 use crate::git::{Status, Visit};
-use crate::problem::{AboutFile, Problem};
-use crate::process::Log;
-use crate::store::set_aside_earlier;
+use crate::problem::Problem;
 use crate::text::{list, shorten};
 use crate::workspace::{Claim, Entered, Obstacle};
 
@@ -28,13 +25,7 @@ pub async fn enter(context: &Context, lane: Lane, place: &Place, stop: &Cancella
     if !context.slots.is_ready(slot) {
         match context.guard.trusting(context.slots.claim(slot, &place.commit)).await?? {
             Claim::Ready => {}
-            Claim::Unprepared => {
-                // After a failure, the commit that mends it may be newer than the slot.
-                if slot != SlotId::FIRST && !place.keep && context.settings.prepare.is_some() {
-                    context.slots.enter(lane, &Place { head: Head::Detached, ..place.clone() }).await?;
-                }
-                prepare(context, lane, slot, stop).await?
-            }
+            Claim::Unprepared => prepare(context, lane, place, stop).await?,
             Claim::Taken(why) => return Err(give_way(why)),
         }
     }
@@ -58,27 +49,6 @@ pub async fn check_fresh_checkout(context: &Context, place: &Place, job: &AgentJ
     let hint =
         "if their line ends differ from .gitattributes, run `git add --renormalize .` on the PR branch and commit";
     Err(Abort::refused(problem.hint(hint)))
-}
-
-async fn prepare(context: &Context, lane: Lane, slot: SlotId, stop: &CancellationToken) -> Attempted<()> {
-    if let Some(line) = &context.settings.prepare {
-        let path = context.paths.run.join(format!("prepare-slot-{slot}.log"));
-        set_aside_earlier(&[&path])?;
-        let mut log = Log::create(&path, context.masker.clone()).about(&path)?;
-        let command = context.shell(line, slot, Some(lane), context.settings.limit(Timed::Prepare));
-        let launch = context.launcher.launch(Work::Prepare, Some(slot));
-        let (exit, services) =
-            context.guard.trusting(launch.run(command, stop, |pipe, bytes| log.write(pipe, bytes))).await??;
-        log.finish().about(&path)?;
-        if !exit.success() {
-            let (said, path) = (Log::tail(&path, 500).unwrap_or_default(), context.paths.shown(&path));
-            let problem = Problem::new(format!("--prepare failed in slot {slot} ({exit}): {line}: {said}"));
-            return Err(Abort::refused(problem.hint(format!("its output is in {path}; the next start tries again"))));
-        }
-        context.services.borrow_mut().insert(slot, services);
-        context.note(None, format!("Slot {slot} is prepared"));
-    }
-    Ok(context.slots.mark_prepared(slot)?)
 }
 
 /// An agent or a command of the user's at work in a slot.
