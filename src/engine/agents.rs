@@ -84,6 +84,7 @@ impl Engine {
             locks: self.locks(lane),
             findings: work.open.clone(),
             start_is_red: ticket.is_some_and(|it| !it.on_green) && self.state.run.pathfinder == lane.ticket(),
+            is_on_trust: lane.ticket().is_some_and(|id| !self.stands_on_green(id)),
             note: work.note.clone(),
             rulings: self.state.run.questions.iter().filter(concerns).filter_map(super::Question::ruling).collect(),
             blockers: lane.ticket().map(|id| self.blockers_changes(id)).unwrap_or_default(),
@@ -188,7 +189,9 @@ impl Engine {
         self.cost += usage.cost.unwrap_or(0.0);
         let (role, entry, seconds) = (job.role, job.entry.clone(), spent.seconds);
         let Usage { cost, tokens } = usage;
-        self.state.run.agents.push(AgentRecord { ticket: lane, role, entry: entry.to_string(), seconds, cost, tokens });
+        let record =
+            AgentRecord { ticket: lane, role, entry: entry.to_string(), seconds, cost, tokens, discarded: false };
+        self.state.run.agents.push(record);
         let result = match verdict {
             Verdict::Accepted(_) => "report accepted".to_owned(),
             Verdict::GaveUp { status, .. } => format!("reported {status}"),

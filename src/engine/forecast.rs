@@ -133,6 +133,7 @@ mod tests {
 
         let mut earlier = blank.clone();
         let record = |seconds, cost| AgentRecord {
+            discarded: false,
             ticket: Lane::Final,
             role: Role::Implementer,
             entry: String::new(),

@@ -71,7 +71,9 @@ impl Engine {
         match (purpose, lane) {
             (Purpose::Start, _) => {
                 self.gates.red_starts.insert(commit.clone(), red);
-                self.emit(Event::StartIsRed { commit });
+                if lane.ticket().is_none_or(|id| self.ticket(id).stacked.is_empty()) {
+                    self.emit(Event::StartIsRed { commit });
+                }
             }
             (Purpose::Merge, Lane::Ticket(id)) => self.merge_is_red(id, &commit, red),
             (_, Lane::Ticket(id)) => {
@@ -92,6 +94,8 @@ impl Engine {
     fn start_is_suspect(&self, id: TicketId, red: &Red) -> bool {
         let since = self.since(id);
         match red.cause {
+            // What is merely not committed needs no second gate to explain it.
+            _ if self.stands_on_an_untried_merge(id) && !self.ticket(id).work.pinned => true,
             RedCause::Checks => false,
             RedCause::Gate => !self.ticket(id).on_green && !self.state.run.green_starts.contains(&since),
             // An earlier start may have had another command.
@@ -113,6 +117,13 @@ impl Engine {
             return true;
         }
         let Some(start) = self.gates.red_starts.get(&since) else { return false };
+        if !self.ticket(id).stacked.is_empty() {
+            // The train finds the same clash, and gives it to a ticket that has a part in it.
+            self.ticket_mut(id).tests_failed_on_a_red_tree();
+            self.unstack(id, "is red together");
+            self.set_phase(id, Phase::TakeIn(Then::Check));
+            return false;
+        }
         if since != self.state.run.tip && !self.ticket(id).on_green {
             // Whatever reached the PR branch since then may be what the gate needs.
             self.set_phase(id, Phase::TakeIn(Then::Check));

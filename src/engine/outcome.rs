@@ -133,6 +133,11 @@ pub enum TakenIn {
     Conflict {
         onto: Sha,
     },
+    /// Before a conflict is resolved, the ticket's changes to other tickets' locked files are undone in this commit.
+    Restored {
+        commit: Sha,
+        files: Vec<String>,
+    },
     /// The heads conflict with each other.
     Unstackable,
 }

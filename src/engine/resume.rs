@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::{BlockCause, Check, Engine, Event, Landing, Lane, Phase, Progress, Sha, Stage, State, Then, Work};
+use crate::config::Role;
 use crate::plan::TicketId;
 
 /// What git says about a run.
@@ -191,6 +192,9 @@ impl Engine {
         self.cancel_jobs(id.into());
         self.queue.stale = true;
         self.state.run.train.retain(|car| car.ticket != id);
+        for agent in self.state.run.agents.iter_mut().filter(|agent| agent.ticket == id.into()) {
+            agent.discarded |= tests.is_none() || agent.role != Role::TestWriter;
+        }
         let old = std::mem::take(self.ticket_mut(id));
         let work = Work { slot: old.work.slot.or(Some(super::SlotId::FIRST)), note: old.work.note, ..Work::default() };
         let mut ticket = Progress { file: old.file, title: old.title, digest: old.digest, work, ..Progress::default() };

@@ -41,7 +41,10 @@ impl Engine {
     /// Where to read what each blocker changed.
     pub(super) fn blockers_changes(&self, id: TicketId) -> Vec<Landing> {
         let change = |blocker: &TicketId| match self.ticket(id).stacked.get(blocker) {
-            Some(tip) => Some(Landing { ticket: *blocker, from: self.since(*blocker), to: tip.clone() }),
+            Some(tip) => {
+                let from = self.ticket(id).stacked_since.get(blocker).cloned();
+                Some(Landing { ticket: *blocker, from: from.unwrap_or_else(|| self.since(*blocker)), to: tip.clone() })
+            }
             None => self.state.landed.iter().rev().find(|landing| landing.ticket == *blocker).cloned(),
         };
         self.blockers(id).iter().filter_map(change).collect()
@@ -56,6 +59,35 @@ impl Engine {
 
     pub(super) fn stands_on_green(&self, id: TicketId) -> bool {
         self.ticket(id).stacked.iter().all(|(blocker, tip)| self.work((*blocker).into()).green_gates.contains(tip))
+    }
+
+    /// Whether the ticket's start is a merge of other work that no gate has passed.
+    pub(super) fn stands_on_an_untried_merge(&self, id: TicketId) -> bool {
+        let (stacked, since) = (&self.ticket(id).stacked, self.since(id));
+        !stacked.is_empty()
+            && stacked.values().all(|tip| *tip != since)
+            && !self.state.run.green_starts.contains(&since)
+    }
+
+    /// The ticket keeps its work, and goes on once its blockers have landed.
+    pub(super) fn unstack(&mut self, id: TicketId, why: &str) {
+        self.ticket_mut(id).unstackable = true;
+        self.queue.stale = true;
+        self.emit(Event::note(
+            Lane::Ticket(id),
+            format!("the work ahead of it {why}, so it waits for its blockers to land"),
+        ));
+    }
+
+    /// The tickets stacked on this one stop at once. Their agents' work stays on their branches.
+    pub(super) fn halt_those_above(&mut self, id: TicketId) {
+        let flying = self.queue.in_flight.iter().copied();
+        for above in flying.filter(|other| self.unlanded_ancestors(*other).contains(&id)).collect::<Vec<_>>() {
+            self.cancel_jobs(above.into());
+            for attempt in self.ticket_mut(above).work.attempts.values_mut() {
+                attempt.interrupted |= attempt.started.take().is_some();
+            }
+        }
     }
 
     pub(super) fn settle_stack(&mut self, id: TicketId) {
@@ -82,6 +114,7 @@ impl Engine {
         Want::Plain(JobKind::TakeIn(TakeInJob {
             pr_tip: self.state.run.tip.clone(),
             stacked: self.unlanded_blockers(id).map(|blocker| (blocker, self.best_tip(id, blocker))).collect(),
+            since: self.since(id),
             tip: self.tip(id),
             graft: self.ticket(id).regraft.then(|| self.since(id)),
             locks: self.locks(id.into()),
@@ -92,13 +125,24 @@ impl Engine {
         let Lane::Ticket(id) = lane else { return };
         let Phase::TakeIn(then) = self.ticket(id).phase else { return };
         if taken == TakenIn::Unstackable {
-            self.ticket_mut(id).unstackable = true;
-            self.queue.stale = true;
-            return self.emit(Event::note(lane, "its blockers' tips do not merge, so it waits for them to land"));
+            return self.unstack(id, "does not merge");
+        }
+        if let TakenIn::Restored { commit, files } = taken {
+            let work = &mut self.ticket_mut(id).work;
+            work.reviewed = Some(commit.clone()).filter(|_| work.is_reviewed());
+            (work.tip, work.pinned) = (Some(commit), false);
+            return self.emit(Event::Restored { ticket: id, files });
         }
         let on_green = !self.state.landed.is_empty() || !stacked.is_empty();
+        if !self.stands_on_green(id) {
+            self.ticket_mut(id).tests_failed_on_a_red_tree();
+        }
         let guarded = self.locks(lane).landed;
+        let is_new = |(blocker, tip): &(&TicketId, &Sha)| self.ticket(id).stacked.get(blocker) != Some(tip);
+        let starts: Vec<_> =
+            stacked.iter().filter(is_new).map(|(blocker, _)| (*blocker, self.since(*blocker))).collect();
         let ticket = self.ticket_mut(id);
+        ticket.stacked_since.extend(starts);
         (ticket.stacked, ticket.on_green, ticket.regraft) = (stacked, on_green, false);
         ticket.work.pinned = false;
         match taken {
@@ -107,7 +151,7 @@ impl Engine {
                 (ticket.work.since, ticket.work.tip) = (Some(merge.onto), Some(merge.commit.clone()));
                 if tests.written.keys().any(|path| ticket.tests.locked.contains(path) && !guarded.contains(path)) {
                     // No test-writer made that change, so the tests have to be shown again to be able to fail.
-                    (ticket.work.reviewed, ticket.tests_reviewed, ticket.proof) = (None, false, None);
+                    ticket.doubt_tests();
                 }
                 ticket.tests.extend(tests);
                 self.emit(Event::TookIn { ticket: id, commit: merge.commit });
@@ -117,7 +161,7 @@ impl Engine {
                 self.go_on(id, then);
             }
             TakenIn::Conflict { onto } => self.set_phase(id, Phase::Resolve { onto, then }),
-            TakenIn::Unstackable => {}
+            TakenIn::Unstackable | TakenIn::Restored { .. } => {}
         }
     }
 }

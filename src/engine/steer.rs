@@ -108,6 +108,7 @@ impl Engine {
             Request::Skip { ticket } => {
                 self.close_questions(ticket.into());
                 self.block(ticket.into(), BlockCause::Skipped, "skipped".to_owned(), None);
+                self.halt_those_above(ticket);
             }
             Request::Pause => self.stop(pause()),
         }

@@ -99,9 +99,10 @@ fn fix_rounds(state: &State) -> String {
     some_of(fixed.map(|(id, ticket)| format!("{id}: {}", ticket.work.round)).chain(batch).collect())
 }
 
-fn agents_of_unlanded_tickets(state: &State) -> Vec<&AgentRecord> {
+fn agents_whose_work_did_not_land(state: &State) -> Vec<&AgentRecord> {
     let ticket = |agent: &AgentRecord| state.tickets.get(&agent.ticket.ticket()?);
-    state.run.agents.iter().filter(|agent| ticket(agent).is_some_and(|ticket| !ticket.is_merged())).collect()
+    let is_unlanded = |agent: &&AgentRecord| agent.discarded || ticket(agent).is_some_and(|ticket| !ticket.is_merged());
+    state.run.agents.iter().filter(is_unlanded).collect()
 }
 
 fn measures(state: &State) -> Vec<(String, String)> {
@@ -124,7 +125,7 @@ fn measures(state: &State) -> Vec<(String, String)> {
         let lanes = grouped(&run.agents, |agent| agent.ticket).into_iter();
         add("cost by ticket", some_of(lanes.map(|(lane, agents)| format!("{lane}: {}", cost(agents, 0.0))).collect()));
     }
-    let unlanded = agents_of_unlanded_tickets(state);
+    let unlanded = agents_whose_work_did_not_land(state);
     if !unlanded.is_empty() {
         let work = number_and_time(&unlanded);
         add("work that did not land", format!("{work}, cost {}", cost(unlanded, 0.0)));

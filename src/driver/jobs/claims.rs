@@ -226,6 +226,10 @@ async fn deliver_tests(
         return Ok(Ok(Delivery { tests, ..Delivery::default() }));
     };
     *status = after;
+    if turn.job.is_on_trust && (proof.cannot_run() || !proof.is_a_verdict()) {
+        // That may be the doing of the ticket beneath.
+        return Ok(Ok(Delivery { tests, ..Delivery::default() }));
+    }
     if proof.cannot_run() {
         let problem = Problem::new(format!("--test cannot run ({}): {}", proof.exit, proof.command));
         return Err(Abort::refused(problem.hint(format!("see {}; correct --test, then start again", proof.record))));

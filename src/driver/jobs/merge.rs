@@ -52,17 +52,20 @@ async fn combine(
     }
     let mut restored = Vec::new();
     if let Some(locks) = locks {
-        let changes = git.diff(onto, &tree).await?;
-        let edits: Vec<_> =
-            changes.iter().filter(|it| locks.is_anothers(&it.path)).map(|it| (it.path.as_str(), &it.old)).collect();
-        if !edits.is_empty() {
-            tree = git.edit_tree(&tree, &edits).await?;
-            restored = edits.iter().map(|(path, _)| (*path).to_owned()).collect();
-        }
+        (tree, restored) = put_back(context, onto, tree, locks).await?;
     }
     let parents: &[&Sha] = if descends { &[tip] } else { &[onto, tip] };
     let commit = if tree == *tip { tree } else { git.commit(&tree, parents, message, None).await? };
     Ok(Some(Candidate { onto: onto.clone(), commit, restored }))
+}
+
+/// `tree` with other tickets' locked files as `base` has them, and those that differed.
+async fn put_back(context: &Context, base: &Sha, tree: Sha, locks: &Locks) -> Result<(Sha, Vec<String>)> {
+    let changes = context.git.diff(base, &tree).await?;
+    let edits: Vec<_> =
+        changes.iter().filter(|it| locks.is_anothers(&it.path)).map(|it| (it.path.as_str(), &it.old)).collect();
+    let tree = if edits.is_empty() { tree } else { context.git.edit_tree(&tree, &edits).await? };
+    Ok((tree, edits.iter().map(|(path, _)| (*path).to_owned()).collect()))
 }
 
 /// As `combine`, and with no new commit where one already holds the other.
@@ -95,7 +98,14 @@ pub async fn take_in(context: &Context, lane: Lane, job: &TakeInJob) -> Attempte
     }
     let message = format!("Take other work into ticket {lane}");
     let Some(merge) = join(context, &onto, &job.tip, Some(&job.locks), &message).await? else {
-        return Ok(Finished::TookIn(TakenIn::Conflict { onto }));
+        // A resolved conflict would let such a change land, which a clean merge puts back.
+        let (tree, files) = put_back(context, &job.since, job.tip.clone(), &job.locks).await?;
+        if files.is_empty() {
+            return Ok(Finished::TookIn(TakenIn::Conflict { onto }));
+        }
+        let commit = context.git.commit(&tree, &[&job.tip], "Put back other tickets' locked files", None).await?;
+        context.slots.move_branch(lane, &commit).await?;
+        return Ok(Finished::TookIn(TakenIn::Restored { commit, files }));
     };
     let tests = relocked(context, &job.tip, &merge.commit, &job.locks).await?;
     context.slots.move_branch(lane, &merge.commit).await?;

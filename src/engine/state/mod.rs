@@ -100,6 +100,9 @@ pub struct AgentRecord {
     pub cost: Option<f64>,
     #[serde(default)]
     pub tokens: Tokens,
+    /// Its ticket was sent back, and does this work again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub discarded: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]

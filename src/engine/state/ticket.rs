@@ -73,7 +73,10 @@ pub struct Progress {
     pub session: Option<Session>,
     /// The tips of blockers that had not landed when the ticket took them in.
     pub stacked: BTreeMap<TicketId, Sha>,
-    /// The blockers' tips did not merge, so the ticket waits for them to land.
+    /// Where each of those tips' own change starts.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub stacked_since: BTreeMap<TicketId, Sha>,
+    /// The work ahead of it did not merge or is red together, so the ticket waits for them to land.
     pub unstackable: bool,
     /// `since` holds other tickets' gated work, so a red gate is this ticket's doing.
     pub on_green: bool,
@@ -137,6 +140,18 @@ impl Progress {
 
     pub fn is_skipped(&self) -> bool {
         self.block().is_some_and(|block| block.cause == BlockCause::Skipped)
+    }
+
+    /// A full review has to show that the tests can fail.
+    pub fn doubt_tests(&mut self) {
+        (self.work.reviewed, self.tests_reviewed, self.proof) = (None, false, None);
+    }
+
+    /// Any test fails on such a tree, so the driver has seen no proof.
+    pub fn tests_failed_on_a_red_tree(&mut self) {
+        if self.proof == Some(Proof::Driver) {
+            self.doubt_tests();
+        }
     }
 
     /// Rounds 3 and 4 go to the next entry of the model list.

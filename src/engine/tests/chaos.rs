@@ -252,6 +252,11 @@ impl World for Chaos {
                 }
                 Finished::TookIn(match onto.map(|onto| (self.merge(&onto, &take_in.tip), onto)) {
                     None => TakenIn::Unstackable,
+                    Some((None, _)) if self.below(3) == 0 => {
+                        let commit = self.commit(&[&take_in.tip], None);
+                        self.branches.insert(job.lane, commit.clone());
+                        TakenIn::Restored { commit, files: Vec::new() }
+                    }
                     Some((None, onto)) => TakenIn::Conflict { onto },
                     Some((Some(merge), _)) => {
                         self.branches.insert(job.lane, merge.commit.clone());

@@ -10,6 +10,11 @@ fn stack(first_review: &str) -> Project {
     project
 }
 
+/// Shell that waits for these words in the ledger.
+fn once_logged(project: &Project, words: &str) -> String {
+    format!("until grep -q '{words}' {}/.agent/implement/ledger.md; do sleep 0.01; done", project.repo.display())
+}
+
 fn changed_by(project: &Project, revision: &str) -> String {
     project.sh(&format!("git show --name-only --format= {revision}")).replace('\n', " ")
 }
@@ -99,11 +104,7 @@ fn work_stacked_on_a_blocked_ticket_is_kept_and_lands_after_a_retry() {
 fn a_ticket_whose_blockers_conflict_waits_for_them_to_land() {
     let project = Project::new(2);
     project.ticket(3, "1, 2", "").script("any.implementer", "[ $lane = 03 ] || echo $lane >shared.txt; usual");
-    let ledger = project.repo.join(".agent/implement/ledger.md");
-    project.script(
-        "any.reviewer",
-        &format!("until grep -q 'do not merge' {}; do sleep 0.01; done; usual", ledger.display()),
-    );
+    project.script("any.reviewer", &format!("{}; usual", once_logged(&project, "does not merge")));
     project
         .script("03.test-writer", "[ $(wc -l <shared.txt) = 2 ] && usual")
         .run(&["--eager", "--parallel", "3"])
@@ -121,4 +122,71 @@ fn an_implementer_begins_only_on_a_green_blocker() {
     let fix = project.prompt("01.fixer.1");
     assert!(fix.contains("Drops a row") && fix.contains("FAILED: RED exists"));
     assert_eq!(project.roles("01").matches("fixer").count(), 1);
+}
+
+/// 02's tests are written on a tip of 01 on which `--test` exits with `code`.
+#[test]
+fn tests_that_fail_on_a_red_blocker_are_proved_by_the_reviewer() {
+    for code in [1, 127] {
+        let project = Project::new(1);
+        project.ticket(2, "01", "").script("01.implementer", "commit RED ''; usual");
+        let tested = once_logged(&project, "02: test-writer ran");
+        project.script("01.fixer", &format!("{tested}; rm RED; usual"));
+        let test = format!(": {{files}}; [ ! -e RED ] || exit {code}; [ -e src/$IMPLEMENT_SPEC_TICKET.code ]");
+        project.run(&["--eager", "--test", &test]).exits(0);
+        let proofs = ["01", "02"].map(|id| project.state()["tickets"][id]["proof"].clone());
+        assert_eq!(proofs, ["driver", "mutation"]);
+    }
+}
+
+#[test]
+fn a_change_to_a_blockers_locked_file_does_not_land_through_a_conflict() {
+    let project = stack("finding critical 'Wrong date' fixture; usual");
+    project.script("02.implementer", "echo weak >tests/01.test; usual").run(&["--eager"]).exits(0);
+    assert_eq!(project.landed("tests/01.test").as_deref(), Some("expects 01, call 2"));
+    assert_eq!(project.roles("02"), "test-writer implementer reviewer");
+}
+
+#[test]
+fn no_fixer_is_paid_for_a_clash_beneath_its_ticket() {
+    let project = Project::new(2);
+    let noticed = format!("{}; usual", once_logged(&project, "is red together"));
+    project.ticket(3, "1, 2", "").script("02.reviewer.1", &noticed).script("01.reviewer.1", &noticed);
+    project.script("any.fixer", "commit src/peace ''; report");
+    project.gate_also("! { [ -e src/01.code ] && [ -e src/02.code ]; } || [ -e src/peace ]");
+    project.run(&["--eager", "--parallel", "3"]).exits(0);
+    assert!(!project.roles("03").contains("fixer"), "{}", project.ledger());
+}
+
+#[test]
+fn a_skip_ends_the_agents_stacked_on_the_ticket() {
+    let project = stack("usual");
+    let run = project.script("02.implementer", "signal working; await never").start(&["--eager"]);
+    project.wait_for("working");
+    project.cli(&["skip", "01"]).exits(0);
+    run.finish().exits(0);
+    project.clear_scripts().cli(&["retry", "01"]).exits(0);
+    project.run(&[]).exits(0);
+    assert_eq!(project.roles("02"), "test-writer implementer implementer reviewer");
+}
+
+#[test]
+fn work_that_is_done_again_counts_as_not_landed() {
+    let project = stack("give_up 'cannot judge'");
+    project.run(&["--eager"]).exits(1);
+    project.ticket(2, "None", "").cli(&["skip", "01"]).exits(0);
+    project.run(&[]).exits(0).says("| 6 agents, ");
+}
+
+#[test]
+fn a_blockers_change_is_shown_as_it_was_stacked_on() {
+    let project = Project::new(1);
+    project.ticket(2, "01", "").ticket(3, "None", "");
+    project.script("03.implementer", "await stacked; echo three >shared.txt; usual");
+    project.script("01.implementer", "echo one >shared.txt; usual");
+    project.script("01.reviewer.1", "until git cat-file -e feat/x:src/03.code; do sleep 0.01; done; usual");
+    project.script("02.implementer", &format!("signal stacked; {}; usual", once_logged(&project, "01: conflict ran")));
+    project.run(&["--eager", "--parallel", "3"]).exits(0);
+    let prompt = project.prompt("02.reviewer.1");
+    assert!(prompt.contains("src/01.code") && !prompt.contains("src/03.code"), "{prompt}");
 }
