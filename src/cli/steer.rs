@@ -42,7 +42,8 @@ impl Steer {
         let repository = invocation.run_repository().await?;
         let paths = Paths::new(&repository);
         let (file, inbox) = (StateFile::new(&paths), Inbox::new(&paths));
-        let state = file.require()?.state;
+        // The inbox comes first, since the driver moves requests from there into the state.
+        let (waiting, state) = (inbox.waiting(), file.require()?.state);
         let live = file.driver_is_alive();
         let requests = match self {
             Steer::Answer { answers } => {
@@ -56,7 +57,11 @@ impl Steer {
             Steer::Pause => return Err(Problem::new("no driver is running here, so there is nothing to pause").into()),
         };
         let mut problems = Problems::default();
-        problems.0.extend(requests.iter().filter_map(|request| state.allows(request).err()));
+        let is_skipped = |lane| {
+            waiting.iter().any(|(_, it)| matches!(it, Request::Skip { ticket } if lane == Lane::Ticket(*ticket)))
+        };
+        let doubtful = requests.iter().filter(|it| !matches!(it, Request::Retry { lane, .. } if is_skipped(*lane)));
+        problems.0.extend(doubtful.filter_map(|request| state.allows(request).err()));
         problems.or(())?;
         requests.iter().try_for_each(|request| inbox.post(request))?;
         ui::print(if live {

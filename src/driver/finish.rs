@@ -106,7 +106,7 @@ impl Driver {
     async fn check_earlier_push(&self) -> Result<()> {
         let (git, names, tip) = (&self.context.git, &self.context.names, &self.engine.state().run.tip);
         let relies_on_it = self.engine.policy().push && self.engine.standing() == Standing::Done;
-        if !relies_on_it || self.pushed_before.as_ref() != Some(tip) {
+        if !relies_on_it || self.pushed_before.as_ref() != Some(tip) || self.context.repository.may_push_elsewhere() {
             return Ok(());
         }
         let Ok(listing) = git.list_origin(vec![names.pr_ref()]).await else { return Ok(()) };

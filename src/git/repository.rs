@@ -108,6 +108,11 @@ impl Repository {
         self.setting("remote.origin.url")
     }
 
+    /// Whether a push to origin may go to another address than a fetch.
+    pub fn may_push_elsewhere(&self) -> bool {
+        self.config.keys().any(|key| key == "remote.origin.pushurl" || key.ends_with(".pushinsteadof"))
+    }
+
     /// The parts of an identity that neither the configuration nor the environment gives.
     pub fn missing_identity(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
         STAND_IN_IDENTITY.into_iter().filter(|(key, _)| {

@@ -205,3 +205,12 @@ fn tests_that_are_on_the_branch_already_can_be_locked() {
     project.run(&[]).exits(0);
     assert_eq!(project.landed("tests/01.test").as_deref(), Some("mine"));
 }
+
+#[test]
+fn a_retry_takes_back_a_skip_that_the_driver_has_not_seen_yet() {
+    let project = Project::new(2);
+    project.run(&["--only", "test-writer"]).exits(0);
+    project.cli(&["skip", "02"]).exits(0);
+    project.cli(&["retry", "02"]).exits(0);
+    project.run(&[]).exits(0).says("2 of 2 tickets landed");
+}

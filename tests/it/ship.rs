@@ -353,6 +353,9 @@ fn a_later_start_does_not_claim_a_push_that_origin_has_lost() {
     assert_eq!(on_origin(&project, &format!("branch --list {BRANCH}")), "");
     project.sh(&format!("git push -q origin {BRANCH}"));
     push_only(&project, &[]).exits(0);
+    on_origin(&project, &format!("branch -D {BRANCH}"));
+    project.sh("git remote set-url --push origin ../fork.git");
+    push_only(&project, &[]).exits(0);
 }
 
 #[test]
