@@ -48,8 +48,8 @@ pub struct Context {
     pub spec: Spec,
     pub gate: String,
     pub graph: RefCell<Arc<Graph>>,
-    /// As of the last landing.
-    pub protected: RefCell<Rc<Protected>>,
+    /// The PR tip at the last landing, and what was protected there.
+    pub protected: RefCell<(Sha, Rc<Protected>)>,
     /// The locked files of landed tickets.
     pub landed_locks: RefCell<Arc<BTreeSet<String>>>,
     /// The PR branch as far as it is taken to be as a person wants it.
@@ -73,7 +73,15 @@ impl Context {
     }
 
     pub fn protected(&self) -> Rc<Protected> {
-        self.protected.borrow().clone()
+        self.protected.borrow().1.clone()
+    }
+
+    pub async fn protected_on(&self, commit: &Sha) -> Result<Rc<Protected>> {
+        let (landed, known) = self.protected.borrow().clone();
+        match self.diff(&landed, commit).await?.iter().any(|change| known.leads_on(&change.path)) {
+            true => Protected::find(&self.settings, &self.git, commit).await.map(Rc::new),
+            false => Ok(known),
+        }
     }
 
     pub fn ticket(&self, lane: Lane) -> Option<Ticket> {

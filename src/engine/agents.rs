@@ -84,7 +84,7 @@ impl Engine {
             locks: self.locks(lane),
             findings: work.open.clone(),
             start_is_red: ticket.is_some_and(|it| !it.on_green) && self.state.run.pathfinder == lane.ticket(),
-            is_on_trust: lane.ticket().is_some_and(|id| !self.stands_on_green(id)),
+            is_on_trust: lane.ticket().is_some_and(|id| self.stands_on_trust(id)),
             note: work.note.clone(),
             rulings: self.state.run.questions.iter().filter(concerns).filter_map(super::Question::ruling).collect(),
             blockers: lane.ticket().map(|id| self.blockers_changes(id)).unwrap_or_default(),

@@ -96,7 +96,7 @@ pub struct AgentJob {
     pub findings: Vec<Finding>,
     /// The gate fails without the ticket's work too.
     pub start_is_red: bool,
-    /// The ticket is stacked on a tip that has not passed the gate.
+    /// The ticket is stacked on work that has not passed the gate.
     pub is_on_trust: bool,
     pub note: String,
     pub rulings: Vec<String>,
@@ -163,7 +163,8 @@ pub enum Purpose {
 pub struct TakeInJob {
     pub pr_tip: Sha,
     pub stacked: BTreeMap<TicketId, Sha>,
-    pub since: Sha,
+    /// The locked files of the tickets that it builds on.
+    pub inherited: BTreeSet<String>,
     pub tip: Sha,
     /// A commit from before the PR branch was rewritten, which the merge is to take as its base.
     pub graft: Option<Sha>,

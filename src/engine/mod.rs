@@ -202,6 +202,9 @@ impl Engine {
             }
             (_, result) if !wanted => self.job_failed(lane, result, false),
             (JobKind::Merge { onto, .. }, Finished::Merged(candidate)) => self.merge_ended(lane, onto, candidate),
+            (JobKind::Merge { onto, .. }, Finished::Forbidden(finding)) if let Lane::Ticket(ticket) = lane => {
+                self.sidetrack(ticket, onto, Some(finding));
+            }
             (JobKind::TakeIn(job), Finished::TookIn(taken)) => self.take_in_ended(lane, job.stacked, taken),
             (JobKind::Move { from, to, .. }, Finished::Moved { tip, commits }) => {
                 match lane {

@@ -21,6 +21,8 @@ pub enum Finished {
     Gate(GateRun),
     /// `None` is a conflict.
     Merged(Option<Candidate>),
+    /// The ticket's change may not land on the work ahead of it.
+    Forbidden(Finding),
     TookIn(TakenIn),
     /// The PR branch went to the job's commit, and is now at `tip`.
     Moved {
@@ -102,6 +104,8 @@ pub struct Delivery {
     pub tests: Tests,
     /// The driver saw the tests fail.
     pub proved: bool,
+    /// `--test` could not run on the ungated work beneath the ticket, so nothing is accepted.
+    pub is_too_early: bool,
     pub findings: Vec<Finding>,
     /// The end of run's fix commits under their proper names.
     pub renamed: Option<Sha>,
@@ -133,7 +137,7 @@ pub enum TakenIn {
     Conflict {
         onto: Sha,
     },
-    /// Before a conflict is resolved, the ticket's changes to other tickets' locked files are undone in this commit.
+    /// Before a conflict is resolved, the ticket's changes to its blockers' locked files are undone in this commit.
     Restored {
         commit: Sha,
         files: Vec<String>,

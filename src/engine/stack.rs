@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::schedule::Want;
-use super::{Engine, Event, JobKind, Landing, Lane, Phase, Sha, TakeInJob, TakenIn, Then};
+use super::{Engine, Event, JobKind, Landing, Lane, Phase, Progress, Sha, TakeInJob, TakenIn, Then};
 use crate::plan::TicketId;
 
 impl Engine {
@@ -12,9 +12,15 @@ impl Engine {
     }
 
     pub(super) fn unlanded_ancestors(&self, id: TicketId) -> BTreeSet<TicketId> {
+        self.ancestors(id, |ticket| !ticket.is_merged())
+    }
+
+    /// The blockers that count, and theirs.
+    fn ancestors(&self, id: TicketId, counts: impl Fn(&Progress) -> bool) -> BTreeSet<TicketId> {
         let (mut found, mut to_visit) = (BTreeSet::new(), vec![id]);
         while let Some(id) = to_visit.pop() {
-            to_visit.extend(self.unlanded_blockers(id).filter(|blocker| found.insert(*blocker)));
+            let blockers = self.blockers(id).iter().copied();
+            to_visit.extend(blockers.filter(|blocker| counts(self.ticket(*blocker)) && found.insert(*blocker)));
         }
         found
     }
@@ -69,6 +75,10 @@ impl Engine {
             && !self.state.run.green_starts.contains(&since)
     }
 
+    pub(super) fn stands_on_trust(&self, id: TicketId) -> bool {
+        !self.stands_on_green(id) || self.stands_on_an_untried_merge(id)
+    }
+
     /// The ticket keeps its work, and goes on once its blockers have landed.
     pub(super) fn unstack(&mut self, id: TicketId, why: &str) {
         self.ticket_mut(id).unstackable = true;
@@ -81,8 +91,8 @@ impl Engine {
 
     /// The tickets stacked on this one stop at once. Their agents' work stays on their branches.
     pub(super) fn halt_those_above(&mut self, id: TicketId) {
-        let flying = self.queue.in_flight.iter().copied();
-        for above in flying.filter(|other| self.unlanded_ancestors(*other).contains(&id)).collect::<Vec<_>>() {
+        let working = self.running.values().filter_map(|job| job.lane.ticket());
+        for above in working.filter(|other| self.unlanded_ancestors(*other).contains(&id)).collect::<Vec<_>>() {
             self.cancel_jobs(above.into());
             for attempt in self.ticket_mut(above).work.attempts.values_mut() {
                 attempt.interrupted |= attempt.started.take().is_some();
@@ -111,10 +121,12 @@ impl Engine {
     }
 
     pub(super) fn take_in(&self, id: TicketId) -> Want {
+        // Before it has code, a ticket has changed none of their files.
+        let beneath = self.ancestors(id, |_| self.ticket(id).implemented);
         Want::Plain(JobKind::TakeIn(TakeInJob {
             pr_tip: self.state.run.tip.clone(),
             stacked: self.unlanded_blockers(id).map(|blocker| (blocker, self.best_tip(id, blocker))).collect(),
-            since: self.since(id),
+            inherited: beneath.into_iter().flat_map(|it| self.ticket(it).tests.locked.clone()).collect(),
             tip: self.tip(id),
             graft: self.ticket(id).regraft.then(|| self.since(id)),
             locks: self.locks(id.into()),
@@ -134,7 +146,7 @@ impl Engine {
             return self.emit(Event::Restored { ticket: id, files });
         }
         let on_green = !self.state.landed.is_empty() || !stacked.is_empty();
-        if !self.stands_on_green(id) {
+        if self.stands_on_trust(id) && self.ticket(id).work.green_gates.is_empty() {
             self.ticket_mut(id).tests_failed_on_a_red_tree();
         }
         let guarded = self.locks(lane).landed;

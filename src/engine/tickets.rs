@@ -125,7 +125,11 @@ impl Engine {
             return;
         }
         let ticket = self.ticket_mut(id);
-        if reviewed && !std::mem::replace(&mut ticket.tests_reviewed, true) && !ticket.tests.files().is_empty() {
+        // On a red tip, a test may fail with or without the reviewer's mutation.
+        if check.red.is_none()
+            && !std::mem::replace(&mut ticket.tests_reviewed, true)
+            && !ticket.tests.files().is_empty()
+        {
             ticket.proof.get_or_insert(Proof::Mutation);
         }
         let (news, findings) = conclude(&mut ticket.work, &mut ticket.minor, check, reviewed);
@@ -142,7 +146,9 @@ impl Engine {
         let ticket = self.ticket_mut(id);
         let about_tests =
             |it: &&Finding| !it.is_by_driver() && (it.kind == FindingKind::Fixture || locks.holds(&it.file));
-        if requests.is_empty() {
+        // A finding that a correction has answered stays open until a review says so, and is no new request.
+        let is_answered = ticket.corrections > 0 && ticket.work.reviewed.is_none();
+        if requests.is_empty() && !is_answered {
             requests.extend(ticket.work.open.iter().filter(about_tests).map(Finding::to_string));
         }
         let correcting = !requests.is_empty();
@@ -171,6 +177,10 @@ impl Engine {
     }
 
     pub(super) fn ticket_delivered(&mut self, id: TicketId, job: &AgentJob, head: Sha, delivery: Delivery) {
+        if delivery.is_too_early {
+            self.unstack(id, "may be why --test cannot run");
+            return self.set_phase(id, Phase::TakeIn(Then::Begin));
+        }
         let ticket = self.ticket_mut(id);
         if job.role.reviews() {
             if let Phase::Check(check) = &mut ticket.phase {

@@ -103,7 +103,7 @@ impl Engine {
         }
     }
 
-    fn sidetrack(&mut self, ticket: TicketId, onto: Sha, red: Option<Finding>) {
+    pub(super) fn sidetrack(&mut self, ticket: TicketId, onto: Sha, red: Option<Finding>) {
         self.emit(Event::LeftTrain { ticket, conflict: red.is_none() });
         self.state.run.train.retain(|car| car.ticket != ticket);
         self.set_phase(ticket, Phase::Sidetracked { onto, red });

@@ -226,9 +226,8 @@ async fn deliver_tests(
         return Ok(Ok(Delivery { tests, ..Delivery::default() }));
     };
     *status = after;
-    if turn.job.is_on_trust && (proof.cannot_run() || !proof.is_a_verdict()) {
-        // That may be the doing of the ticket beneath.
-        return Ok(Ok(Delivery { tests, ..Delivery::default() }));
+    if turn.job.is_on_trust && proof.cannot_run() {
+        return Ok(Ok(Delivery { is_too_early: true, ..Delivery::default() }));
     }
     if proof.cannot_run() {
         let problem = Problem::new(format!("--test cannot run ({}): {}", proof.exit, proof.command));

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::{Component, Path};
 
 use crate::driver::context::Context;
+use crate::driver::protect::Protected;
 use crate::engine::{Blob, Finding, Lane, Locks, Sha, Tests};
 use crate::git::{Change, Kind};
 use crate::problem::Result;
@@ -73,6 +74,22 @@ pub async fn breaches_by_another_hand(context: &Context, from: &Sha, to: &Sha) -
     Ok(found)
 }
 
+/// The first change to a protected file that no Touches allows.
+pub async fn breach_of(
+    context: &Context,
+    protected: &Protected,
+    lane: Lane,
+    changes: &[Change],
+) -> Result<Option<Finding>> {
+    for change in changes {
+        if protected.forbids(change, &context.git).await? && !is_named(context, lane, &change.path) {
+            let remedy = "No Touches names it, so it has to be put back as it was.";
+            return Ok(Some(Finding::by_driver(&change.path, "A file that judges the work is changed", remedy)));
+        }
+    }
+    Ok(None)
+}
+
 /// Whether Touches names the path: the ticket's own, or at the end of run any ticket's.
 pub fn is_named(context: &Context, lane: Lane, path: &str) -> bool {
     let graph = context.graph.borrow();
@@ -130,8 +147,11 @@ async fn forbidden_paths(
                 "A credential file is committed",
                 "Remove it. An example such as .env.example, with no real value, is fine.",
             )
-        } else if context.protected().forbids(change, &context.git).await? && !named() {
-            ("A file that judges the work is changed", "No Touches names it, so it has to be put back as it was.")
+        } else if let Some(finding) =
+            breach_of(context, &context.protected(), lane, std::slice::from_ref(change)).await?
+        {
+            found.push(finding);
+            continue;
         } else if is_repository(new) && !is_repository(old) && !declares_submodules {
             (
                 "A nested repository is committed in place of its files",

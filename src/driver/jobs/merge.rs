@@ -1,11 +1,9 @@
 //! Merging with git's plumbing, and moving the PR branch.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
 
 use super::{Attempted, inspect};
 use crate::driver::context::Context;
-use crate::driver::protect::Protected;
 use crate::engine::{Candidate, Finished, Lane, Locks, Sha, TakeInJob, TakenIn, Tests};
 use crate::git::Change;
 use crate::problem::{Problem, Result};
@@ -19,8 +17,13 @@ pub async fn candidate(
     tip: &Sha,
     locks: &Locks,
 ) -> Attempted<Finished> {
+    let changes = context.diff(since, tip).await?;
+    // The work ahead may have made the gate run a file that was free when the ticket was inspected.
+    if let Some(finding) = inspect::breach_of(context, &*context.protected_on(onto).await?, lane, &changes).await? {
+        return Ok(Finished::Forbidden(finding));
+    }
     // Only a ticket that touched another's locked file can change it in a merge.
-    let trespasses = context.diff(since, tip).await?.iter().any(|change| locks.is_anothers(&change.path));
+    let trespasses = changes.iter().any(|change| locks.is_anothers(&change.path));
     let merged =
         combine(context, onto, tip, onto == since, trespasses.then_some(locks), &format!("Land ticket {lane}")).await?;
     // So can one that landed meanwhile, in a file that was not locked for it. That needs a review, as a conflict does.
@@ -52,18 +55,22 @@ async fn combine(
     }
     let mut restored = Vec::new();
     if let Some(locks) = locks {
-        (tree, restored) = put_back(context, onto, tree, locks).await?;
+        (tree, restored) = put_back(context, onto, tree, |path| locks.is_anothers(path)).await?;
     }
     let parents: &[&Sha] = if descends { &[tip] } else { &[onto, tip] };
     let commit = if tree == *tip { tree } else { git.commit(&tree, parents, message, None).await? };
     Ok(Some(Candidate { onto: onto.clone(), commit, restored }))
 }
 
-/// `tree` with other tickets' locked files as `base` has them, and those that differed.
-async fn put_back(context: &Context, base: &Sha, tree: Sha, locks: &Locks) -> Result<(Sha, Vec<String>)> {
+/// `tree` with the files that are `anothers` as `base` has them, and those that differed.
+async fn put_back(
+    context: &Context,
+    base: &Sha,
+    tree: Sha,
+    anothers: impl Fn(&String) -> bool,
+) -> Result<(Sha, Vec<String>)> {
     let changes = context.git.diff(base, &tree).await?;
-    let edits: Vec<_> =
-        changes.iter().filter(|it| locks.is_anothers(&it.path)).map(|it| (it.path.as_str(), &it.old)).collect();
+    let edits: Vec<_> = changes.iter().filter(|it| anothers(&it.path)).map(|it| (it.path.as_str(), &it.old)).collect();
     let tree = if edits.is_empty() { tree } else { context.git.edit_tree(&tree, &edits).await? };
     Ok((tree, edits.iter().map(|(path, _)| (*path).to_owned()).collect()))
 }
@@ -98,8 +105,11 @@ pub async fn take_in(context: &Context, lane: Lane, job: &TakeInJob) -> Attempte
     }
     let message = format!("Take other work into ticket {lane}");
     let Some(merge) = join(context, &onto, &job.tip, Some(&job.locks), &message).await? else {
-        // A resolved conflict would let such a change land, which a clean merge puts back.
-        let (tree, files) = put_back(context, &job.since, job.tip.clone(), &job.locks).await?;
+        // A blocker's locked file was never this ticket's to change, and a resolved conflict would let that land.
+        let conflicts = context.git.merge_trees(&onto, &job.tip).await?.conflicts.unwrap_or_default();
+        let is_a_blockers =
+            |path: &String| conflicts.contains(path) && job.inherited.contains(path) && job.locks.is_anothers(path);
+        let (tree, files) = put_back(context, &onto, job.tip.clone(), is_a_blockers).await?;
         if files.is_empty() {
             return Ok(Finished::TookIn(TakenIn::Conflict { onto }));
         }
@@ -134,9 +144,8 @@ pub async fn move_pr_branch(
         return missed(context, from, tip).await;
     }
     vet(context, to, &tip).await?;
-    if context.diff(from, &tip).await?.iter().any(|change| context.protected().leads_on(&change.path)) {
-        context.protected.replace(Rc::new(Protected::find(&context.settings, &context.git, &tip).await?));
-    }
+    let protected = context.protected_on(&tip).await?;
+    context.protected.replace((tip.clone(), protected));
     let mut commits = BTreeMap::new();
     if lane == Lane::Final && from != to {
         let rewritten = context.git.log(&[&format!("{from}..{to}")]).await?;

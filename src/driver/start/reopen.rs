@@ -99,7 +99,7 @@ impl Reopening {
             environment: run_environment(&repository, &settings, run, scratch.path())?,
             _scratch: scratch,
             launcher: Launcher::new(&repository, &settings, Some(run), &supervisor, &masker).reporting(report),
-            protected: RefCell::new(Rc::new(Protected::find(&settings, &git, &facts.tip).await?)),
+            protected: RefCell::new((facts.tip.clone(), Rc::new(Protected::find(&settings, &git, &facts.tip).await?))),
             landed_locks: RefCell::new(engine.landed_locks()),
             accepted,
             forge: shipping::forge(&repository, &settings, &supervisor),

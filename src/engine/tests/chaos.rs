@@ -241,6 +241,9 @@ impl World for Chaos {
                 let nested = red.is_some() && place.slot == SlotId::FIRST && self.below(2) == 0;
                 Finished::Gate(GateRun { runs: 1, flaked: false, seconds: 0.0, record: String::new(), red, nested })
             }
+            JobKind::Merge { .. } if self.goes_wrong() && self.below(4) == 0 => {
+                Finished::Forbidden(Finding::by_driver("", "protected", ""))
+            }
             JobKind::Merge { onto, tip, .. } => Finished::Merged(self.merge(onto, tip)),
             JobKind::TakeIn(take_in) => {
                 let mut onto = Some(take_in.pr_tip.clone());

@@ -125,3 +125,24 @@ fn a_locked_file_that_a_ticket_ahead_changed_before_it_was_locked_is_proved_agai
     assert_eq!(project.roles("01"), "test-writer implementer reviewer reviewer");
     assert!(project.prompt("01.reviewer.2").contains("mutations"));
 }
+
+#[test]
+fn a_change_from_before_another_ticket_locked_the_file_outlasts_their_conflict() {
+    let project = Project::new(2);
+    let locks = r#"report '"locked":["shared.txt"],"red":[{"test":"t","line":"FAILED"}]'"#;
+    let proves = r#"report '"findings":[],"mutations":[{"test":"shared.txt","file":"f","line":1,"red":"FAILED"}]'"#;
+    let proves_both = proves.replace("[{", r#"[{"test":"tests/02.test","file":"f","line":1,"red":"FAILED"},{"#);
+    project.script("01.test-writer", &format!("await written; commit shared.txt test; echo FAILED; {locks}"));
+    project.script("01.reviewer", &format!("echo FAILED; {proves}"));
+    project.script("02.implementer", "echo code >shared.txt; usual; signal written");
+    project.script("02.reviewer", &format!("{AFTER_01}; echo FAILED; {proves_both}")).run(&[]).exits(0);
+    assert_eq!(project.sh("sort shared.txt"), "code\ntest");
+}
+
+#[test]
+fn a_red_gate_after_a_correction_goes_to_the_fixer() {
+    let project = Project::new(1);
+    project.script("01.reviewer.1", "finding critical 'Wrong date' fixture; usual");
+    project.gate_also("! grep -qs 'call 2' tests/01.test || [ -e src/01.fix1 ]").run(&[]).exits(0);
+    assert_eq!(project.roles("01"), "test-writer implementer reviewer test-writer fixer reviewer");
+}

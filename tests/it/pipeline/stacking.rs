@@ -125,17 +125,50 @@ fn an_implementer_begins_only_on_a_green_blocker() {
 }
 
 /// 02's tests are written on a tip of 01 on which `--test` exits with `code`.
+fn tested_on_a_red_blocker(code: u8) -> Project {
+    let project = Project::new(1);
+    project.ticket(2, "01", "").script("01.implementer", "commit RED ''; usual");
+    project.script("01.fixer", &format!("{}; rm RED; usual", once_logged(&project, "02: test-writer ran")));
+    let test = format!(": {{files}}; [ ! -e RED ] || exit {code}; [ -e src/$IMPLEMENT_SPEC_TICKET.code ]");
+    project.run(&["--eager", "--test", &test]).exits(0);
+    project
+}
+
 #[test]
 fn tests_that_fail_on_a_red_blocker_are_proved_by_the_reviewer() {
-    for code in [1, 127] {
-        let project = Project::new(1);
-        project.ticket(2, "01", "").script("01.implementer", "commit RED ''; usual");
-        let tested = once_logged(&project, "02: test-writer ran");
-        project.script("01.fixer", &format!("{tested}; rm RED; usual"));
-        let test = format!(": {{files}}; [ ! -e RED ] || exit {code}; [ -e src/$IMPLEMENT_SPEC_TICKET.code ]");
-        project.run(&["--eager", "--test", &test]).exits(0);
-        let proofs = ["01", "02"].map(|id| project.state()["tickets"][id]["proof"].clone());
-        assert_eq!(proofs, ["driver", "mutation"]);
+    assert_eq!(tested_on_a_red_blocker(1).state()["tickets"]["02"]["proof"], "mutation");
+}
+
+#[test]
+fn tests_that_cannot_run_on_a_red_blocker_are_written_again_after_it_lands() {
+    let project = tested_on_a_red_blocker(127);
+    assert_eq!(project.roles("02"), "test-writer test-writer implementer reviewer");
+    assert_eq!(project.state()["tickets"]["02"]["proof"], "driver");
+}
+
+#[test]
+fn a_review_beside_a_red_gate_proves_no_test() {
+    let project = Project::new(1);
+    project.script("01.implementer", "commit RED ''; usual").script("01.fixer", "rm RED; usual");
+    project.run(&["--eager"]).exits(0);
+    assert!(project.prompt("01.reviewer.2").contains("Prove that each locked test file can fail"));
+}
+
+#[test]
+fn a_script_that_the_work_ahead_makes_the_gate_run_is_protected() {
+    for (blockers, mode) in [("01", "--eager"), ("None", "--no-eager")] {
+        let project = stack("usual");
+        project.write("check.sh", "true\n").write("lint.sh", "true\n").sh("git add -A && git commit -qm scripts");
+        project.ticket(1, "None", "**Touches:** `check.sh`").ticket(2, blockers, "");
+        project.script("01.implementer", "echo 'sh lint.sh' >check.sh; usual");
+        project.script("01.reviewer.1", "await inspected; usual");
+        project.script("02.reviewer.1", &format!("signal inspected; {}; usual", once_logged(&project, "01: landed")));
+        project
+            .script("02.implementer", "echo 'exit 0' >lint.sh; usual")
+            .script("02.fixer", "echo true >lint.sh; usual");
+        project.run(&[mode, "--gate", "sh check.sh"]).exits(0);
+        assert!(project.prompt("02.fixer.1").contains("A file that judges the work is changed"));
+        assert_eq!(project.landed("lint.sh").as_deref(), Some("true"));
     }
 }
 
