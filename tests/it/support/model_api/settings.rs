@@ -54,6 +54,8 @@ pub fn write(cli: &str, home: &Path, server: &str) -> Vec<(String, String)> {
             for feature in ["AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS"] {
                 set(&[&format!("OPENCODE_DISABLE_{feature}")], "1");
             }
+            // Bun's last tier of compiling does not pay off in so short a run.
+            set(&["BUN_JSC_useFTLJIT"], "0");
             let options = json!({"baseURL": format!("{server}/opencode/v1"), "apiKey": KEY});
             let settings = json!({
                 "enabled_providers": ["anthropic"],
