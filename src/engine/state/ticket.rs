@@ -76,7 +76,7 @@ pub struct Progress {
     /// Where each of those tips' own change starts.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub stacked_since: BTreeMap<TicketId, Sha>,
-    /// The work ahead of it did not merge or is red together, so the ticket waits for them to land.
+    /// The work ahead of it did not merge or is red together, so the ticket waits for its blockers to land.
     pub unstackable: bool,
     /// `since` holds other tickets' gated work, so a red gate is this ticket's doing.
     pub on_green: bool,
