@@ -4,11 +4,12 @@
 //! entry assumed valid. Any other answer than "yes" means "ask git".
 
 use std::ffi::OsStr;
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+
+use rustix::fs::{AtFlags, FileType, Stat, fstat, statat};
 
 use super::Git;
 use crate::engine::Sha;
@@ -30,18 +31,20 @@ struct Stamp {
 }
 
 impl Stamp {
-    fn of(file: &Metadata) -> Self {
-        let permissions = match file.is_file() {
-            true if file.mode() & 0o100 == 0 => 0o644,
+    #[allow(clippy::unnecessary_cast, reason = "the types of the fields differ between systems")]
+    fn of(file: &Stat) -> Self {
+        let mode = file.st_mode as u32;
+        let permissions = match FileType::from_raw_mode(file.st_mode).is_file() {
+            true if mode & 0o100 == 0 => 0o644,
             true => 0o755,
             false => 0,
         };
         Self {
-            changed: [file.ctime() as u32, file.ctime_nsec() as u32],
-            modified: [file.mtime() as u32, file.mtime_nsec() as u32],
-            inode: file.ino() as u32,
-            mode: file.mode() & 0o170000 | permissions,
-            size: file.size() as u32,
+            changed: [file.st_ctime as u32, file.st_ctime_nsec as u32],
+            modified: [file.st_mtime as u32, file.st_mtime_nsec as u32],
+            inode: file.st_ino as u32,
+            mode: mode & 0o170000 | permissions,
+            size: file.st_size as u32,
         }
     }
 }
@@ -66,15 +69,14 @@ impl Git {
     pub fn has_just(&self, tree: &Sha, mut seen: impl FnMut(&Path)) -> bool {
         let (mut may_convert, mut is_reread) = (self.shared.has_attributes, false);
         let staged = self.open_index().and_then(|index| {
-            let written = Stamp::of(&index.0.get_ref().metadata()?).modified;
+            let (root, written) = (File::open(&self.worktree)?, Stamp::of(&fstat(index.0.get_ref())?).modified);
             index.read(tree, |path, noted| {
-                may_convert |= path.ends_with(".gitattributes");
+                may_convert |= path.as_os_str().as_bytes().ends_with(b".gitattributes");
                 is_reread |= noted.modified[0] >= written[0];
-                let path = self.worktree.join(path);
-                seen(&path);
+                seen(path);
                 // A file as new as the index may have changed again within the same tick of the clock.
                 noted.changed.max(noted.modified) < written
-                    && path.symlink_metadata().is_ok_and(|file| Stamp::of(&file) == noted)
+                    && statat(&root, path, AtFlags::SYMLINK_NOFOLLOW).is_ok_and(|file| Stamp::of(&file) == noted)
             })
         });
         // Git reads a file from the index's own second again, and a filter may then make another blob of it.

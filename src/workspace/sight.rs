@@ -1,8 +1,9 @@
 //! What a slot has checked out and whether it is clean: from git, unless the watch and the index can tell.
 
 use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsString;
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::Slots;
 use super::watch::Watch;
@@ -85,7 +86,7 @@ impl Slots {
     }
 
     /// The status of a slot that was clean at `before`, if all that has been `touched` since is committed.
-    async fn clean_again(&self, slot: SlotId, before: &Sha, mut touched: HashSet<PathBuf>) -> Option<Status> {
+    async fn clean_again(&self, slot: SlotId, before: &Sha, mut touched: HashSet<OsString>) -> Option<Status> {
         let git = self.git(slot);
         let (head, branch) = git.read_head().await.ok()?.filter(|_| matches!(git.operation(), Ok(None)))?;
         let changes = if head == *before { Vec::new() } else { self.git.diff(before, &head).await.ok()? };
@@ -93,10 +94,13 @@ impl Slots {
             return None;
         }
         // A file that has only left the index is untracked now.
-        touched.extend(changes.iter().map(|change| git.worktree().join(&change.path)));
-        let is_gone = |path: &PathBuf| path.symlink_metadata().is_err_and(|it| it.kind() == ErrorKind::NotFound);
+        touched.extend(changes.iter().map(|change| change.path.clone().into()));
+        let is_gone = |path: &OsString| {
+            git.worktree().join(path).symlink_metadata().is_err_and(|it| it.kind() == ErrorKind::NotFound)
+        };
         let tree = self.git.tree_of(&head).await.ok()?;
-        let is_clean = git.has_just(&tree, |tracked| _ = touched.remove(tracked)) && touched.iter().all(is_gone);
+        let is_clean =
+            git.has_just(&tree, |tracked| _ = touched.remove(tracked.as_os_str())) && touched.iter().all(is_gone);
         is_clean.then(|| Status { head: Some(head), branch, ..Status::default() })
     }
 

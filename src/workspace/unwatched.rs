@@ -1,6 +1,7 @@
 //! Stands in for the watch where there is no inotify: every look at a slot asks git.
 
 use std::collections::{BTreeSet, HashSet};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crate::engine::SlotId;
@@ -21,7 +22,7 @@ impl Watch {
         false
     }
 
-    pub fn start_over(&mut self, _: SlotId) -> Option<HashSet<PathBuf>> {
+    pub fn start_over(&mut self, _: SlotId) -> Option<HashSet<OsString>> {
         None
     }
 

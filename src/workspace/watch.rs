@@ -4,6 +4,7 @@
 //! write to, and for a tree with a repository inside it or with more folders than its share of the user's watches.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -34,7 +35,7 @@ pub(super) struct Watch {
 
 struct Tree {
     /// Paths that something has happened to. A change in the git directory counts as one to the root.
-    touched: BTreeSet<PathBuf>,
+    touched: HashSet<PathBuf>,
     root: PathBuf,
     /// Folders that have no watch yet.
     new: BTreeSet<PathBuf>,
@@ -59,14 +60,15 @@ impl Watch {
         self.trees.get(&slot).is_some_and(|tree| !tree.ignores(file))
     }
 
-    /// What has happened in the slot up to now no longer counts. Returns the paths that it happened to, unless there
-    /// may be more of them, or git may now ignore other ones.
-    pub fn start_over(&mut self, slot: SlotId) -> Option<HashSet<PathBuf>> {
+    /// What has happened in the slot up to now no longer counts. Returns the paths that it happened to, from the
+    /// root, unless there may be more of them, or git may now ignore other ones.
+    pub fn start_over(&mut self, slot: SlotId) -> Option<HashSet<OsString>> {
         self.hear();
         let tree = self.trees.get_mut(&slot)?;
         let (touched, had_new_rules) = (std::mem::take(&mut tree.touched), std::mem::take(&mut tree.has_new_rules));
         let paths = touched.into_iter().filter(|path| *path != tree.root && !tree.ignores(path));
-        (tree.new.is_empty() && !had_new_rules).then(|| paths.collect())
+        (tree.new.is_empty() && !had_new_rules)
+            .then(|| paths.filter_map(|path| Some(path.strip_prefix(&tree.root).ok()?.into())).collect())
     }
 
     /// What has happened to these files, to the folders above them and in the git directory no longer counts.
@@ -144,7 +146,7 @@ impl Watch {
         }
         self.add(git_dir, (slot, None))?;
         Ok(Tree {
-            touched: BTreeSet::new(),
+            touched: HashSet::new(),
             root: root.to_owned(),
             new: [root.to_owned()].into(),
             ignored: BTreeSet::new(),
