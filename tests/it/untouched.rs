@@ -161,7 +161,8 @@ fn a_branch_that_is_made_to_stand_for_another() {
 fn a_head_that_is_a_link_is_not_taken_for_a_detached_one() {
     let project = with_its_folders(Project::new(1));
     project.sh("git config core.preferSymlinkRefs true");
-    project.script("01.implementer", &format!("usual; {SETTLE}")).run(&[]).exits(0);
+    // Git replaces such a HEAD in two steps, and a job beside that finds no repository.
+    project.script("01.implementer", &format!("usual; {SETTLE}")).run(&["--parallel", "1"]).exits(0);
     assert_eq!(project.roles("01"), "test-writer implementer reviewer");
 }
 
